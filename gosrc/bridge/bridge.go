@@ -1,0 +1,61 @@
+// Package bridge is what gopy turns into ndheap._core.
+//
+// Each function runs without the GIL and returns JSON: {"value": ...} or
+// {"error": "..."}. gopy would let a panic end the process, so none leaves here.
+package bridge
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"ndheap/gosrc/internal/abi"
+	"ndheap/gosrc/internal/heap"
+)
+
+// Configure changes the settings named in a JSON object, and returns them all.
+func Configure(changes string) string {
+	return reply(func() (any, error) {
+		var err error
+		settings := abi.Heap.Configure(func(s *heap.Settings) { err = json.Unmarshal([]byte(changes), s) })
+		return settings, err
+	})
+}
+
+// Stats returns the heap's figures.
+func Stats() string {
+	return reply(func() (any, error) { return abi.Heap.Stats(), nil })
+}
+
+// Trim gives the cache back and returns its size.
+func Trim() string {
+	return reply(func() (any, error) { return abi.Heap.Trim(), nil })
+}
+
+// Events returns the messages that verbose mode has gathered.
+func Events() string {
+	return reply(func() (any, error) { return abi.Heap.Events(), nil })
+}
+
+func reply(call func() (any, error)) string {
+	value, err := contain(call)
+	message := map[string]any{"value": value}
+	if err != nil {
+		message = map[string]any{"error": err.Error()}
+	}
+	text, _ := json.Marshal(message) // numbers, strings and structs of them cannot fail
+	return string(text)
+}
+
+func contain(call func() (any, error)) (value any, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	if abi.Heap == nil {
+		return nil, errors.New("the heap has not been started; use the ndheap package, not ndheap._core")
+	}
+	return call()
+}

@@ -1,0 +1,215 @@
+package heap
+
+import "ndheap/gosrc/internal/vm"
+
+// When no cached span fits, this many of the largest are tried with their free neighbours.
+const runCandidates = 8
+
+// pages splits regions into spans and merges them again. The heap's lock guards it.
+type pages struct {
+	source  Source
+	table   *table
+	events  *events
+	records spanRecords
+
+	regions    map[*region]struct{}
+	regionSize uintptr
+	scarce     bool
+
+	free [inUse]bins // by state
+	aged spanList    // cached spans, most recently freed first
+
+	usedBytes, cachedBytes uintptr
+	// leastCached is the lowest that cachedBytes has been since decay last looked.
+	leastCached uintptr
+}
+
+// An extent is a range of addresses.
+type extent struct{ address, size uintptr }
+
+// place finds the start of size free bytes, as much of them cached as it can.
+// It returns nil if a new region is needed.
+func (p *pages) place(size uintptr) *span {
+	for s := range p.free[cached].largest(runCandidates) {
+		run := freeRun(s, size)
+		for run < size && s.left.isFree() {
+			s = s.left
+			if s.size > size-run { // start no further left than needed
+				return p.split(s, s.size-(size-run))
+			}
+			run += s.size
+		}
+		if run >= size {
+			return s
+		}
+	}
+	return p.free[clean].fit(size)
+}
+
+// freeRun measures the free spans from s rightwards, up to at least enough bytes.
+func freeRun(s *span, enough uintptr) (run uintptr) {
+	for ; s.isFree() && run < enough; s = s.right {
+		run += s.size
+	}
+	return run
+}
+
+// take puts size bytes in use, from the start of s on through its free neighbours.
+// If stale is not nil, the parts that may not be zero are appended to it.
+func (p *pages) take(s *span, size uintptr, stale *[]extent) {
+	p.claim(s, size, stale)
+	p.extend(s, size, stale)
+}
+
+// extend grows a span in use to size bytes. The caller has checked freeRun.
+func (p *pages) extend(s *span, size uintptr, stale *[]extent) {
+	for s.size < size {
+		p.claim(s.right, size-s.size, stale)
+		p.absorbRight(s)
+	}
+}
+
+// claim puts a free span in use, or its first most bytes if it is larger.
+func (p *pages) claim(s *span, most uintptr, stale *[]extent) {
+	if s.size > most {
+		p.split(s, most)
+	}
+	if stale != nil && s.state == cached {
+		*stale = append(*stale, extent{s.address, s.size})
+	}
+	p.unfile(s)
+	p.leastCached = min(p.leastCached, p.cachedBytes)
+	s.state = inUse
+	s.region.usedBytes += s.size
+	p.usedBytes += s.size
+}
+
+// release frees a span in use. State clean promises that it has been discarded.
+func (p *pages) release(s *span, state spanState) {
+	r := s.region
+	r.usedBytes -= s.size
+	p.usedBytes -= s.size
+	s.class, s.block, s.freeSlots = 0, 0, 0
+	p.file(s, state)
+	if r.usedBytes == 0 && (r.first.isAllClean() || p.scarce && p.emptyRegionBytes() > p.regionSize) {
+		p.unmapRegion(r)
+	}
+}
+
+func (s *span) isAllClean() bool { return s.state == clean && s.size == s.region.size }
+
+// split cuts s after size bytes and returns the rest, of the same state and age.
+func (p *pages) split(s *span, size uintptr) *span {
+	rest := p.records.get()
+	rest.address, rest.size, rest.region, rest.state = s.address+size, s.size-size, s.region, s.state
+	rest.left, rest.right = s, s.right
+	if s.right != nil {
+		s.right.left = rest
+	}
+	s.right = rest
+	if s.state == inUse {
+		s.size = size
+		return rest
+	}
+	p.free[s.state].remove(s)
+	s.size = size
+	p.free[s.state].add(s)
+	p.free[s.state].add(rest)
+	if s.state == cached {
+		p.aged.insertBefore(byAge, rest, s.links[byAge].next)
+	}
+	return rest
+}
+
+// absorbRight joins two neighbours that are in no bin.
+func (p *pages) absorbRight(s *span) {
+	right := s.right
+	s.size += right.size
+	if s.right = right.right; s.right != nil {
+		s.right.left = s
+	}
+	p.records.put(right)
+}
+
+// file makes a span that is in no bin free, and returns it merged with its like neighbours.
+func (p *pages) file(s *span, state spanState) *span {
+	s.state = state
+	if s.left != nil && s.left.state == state {
+		s = s.left
+		p.unfile(s)
+		p.absorbRight(s)
+	}
+	if s.right != nil && s.right.state == state {
+		p.unfile(s.right)
+		p.absorbRight(s)
+	}
+	p.free[state].add(s)
+	if state == cached {
+		p.aged.push(byAge, s)
+		p.cachedBytes += s.size
+	}
+	return s
+}
+
+func (p *pages) unfile(s *span) {
+	p.free[s.state].remove(s)
+	if s.state == cached {
+		p.aged.remove(byAge, s)
+		p.cachedBytes -= s.size
+	}
+}
+
+// purgeOldest gives back the longest unused bytes, at least want if there are that many.
+// Blocks are cut from the start of a span, so its end is its coldest part.
+func (p *pages) purgeOldest(want uintptr) (purged uintptr) {
+	for purged < want && p.aged.last != nil {
+		s := p.aged.last
+		purged += p.purge(s, s.tail(s.end(), want-purged), s.end())
+	}
+	return purged
+}
+
+// purgeHugePages is purgeOldest for a busy heap. It prefers whole huge pages, because
+// what is left of a split one comes back through 512 times as many faults.
+func (p *pages) purgeHugePages(want uintptr) {
+	for want > 0 {
+		var victim *span
+		for s := range p.free[cached].largest(runCandidates) {
+			if vm.AlignUp(s.address, vm.HugePageSize)+vm.HugePageSize <= s.end() {
+				victim = s
+				break
+			}
+		}
+		if victim == nil {
+			p.purgeOldest(want)
+			return
+		}
+		end := vm.AlignDown(victim.end(), vm.HugePageSize)
+		want -= min(want, p.purge(victim, vm.AlignUp(victim.tail(end, want), vm.HugePageSize), end))
+	}
+}
+
+// tail is where the last size bytes before end start, widened to a huge page, within s.
+func (s *span) tail(end, size uintptr) uintptr {
+	return max(s.address, vm.AlignDown(end-min(size, end), vm.HugePageSize))
+}
+
+// purge gives back the part of a cached span between start and end.
+func (p *pages) purge(s *span, start, end uintptr) uintptr {
+	if start > s.address {
+		s = p.split(s, start-s.address)
+	}
+	if end < s.end() {
+		p.split(s, end-start)
+	}
+	p.unfile(s)
+	p.leastCached = min(p.leastCached, p.cachedBytes)
+	if s = p.file(s, clean); s.isAllClean() {
+		p.unmapRegion(s.region)
+		return end - start
+	}
+	// Clean pages that share a huge page with these were faulted in with them.
+	from := max(s.address, vm.AlignDown(start, vm.HugePageSize))
+	p.source.Discard(from, min(s.end(), vm.AlignUp(end, vm.HugePageSize))-from)
+	return end - start
+}

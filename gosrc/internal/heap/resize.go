@@ -1,0 +1,121 @@
+package heap
+
+import "ndheap/gosrc/internal/vm"
+
+// A block above largestCleared moves in pieces of this size, each given back once
+// it is copied, so that the move does not need its RAM twice.
+const moveStep = 32 << 20
+
+// Resize changes a block's size, keeping the bytes that both sizes share, and
+// returns its new address. On an error the block is as it was. The limit sees only
+// the difference in size, and shrinking never fails.
+func (h *Heap) Resize(address, size uintptr) (uintptr, error) {
+	m, err := h.planResize(address, size)
+	if err != nil || m.from == nil {
+		return m.to.address, err
+	}
+	kept, state := min(m.size, m.to.size), cached
+	if m.to.debug {
+		h.poison(m.to.address+kept, m.to.size-kept, freshPoison)
+	}
+	if kept > largestCleared && !m.to.debug && address == m.from.address {
+		for done := uintptr(0); done < kept; done += moveStep {
+			step := min(moveStep, kept-done)
+			h.source.Copy(m.to.address+done, address+done, step, m.to.threads)
+			h.source.Discard(address+done, vm.AlignDown(step, vm.PageSize))
+		}
+		rest := address + vm.AlignDown(kept, vm.PageSize)
+		h.source.Discard(rest, m.from.end()-rest)
+		state = clean
+	} else {
+		h.source.Copy(m.to.address, address, kept, m.to.threads)
+	}
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	h.retire(m.from, address, m.size, state)
+	return m.to.address, nil
+}
+
+// A move is a resize that still has to copy size bytes, unless from is nil.
+type move struct {
+	from *span
+	size uintptr
+	to   carving
+}
+
+func stayAt(address uintptr) move { return move{to: carving{extent: extent{address: address}}} }
+
+func (h *Heap) planResize(address, size uintptr) (move, error) {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	s, oldSize, err := h.lookUp(address)
+	if err != nil {
+		return move{}, err
+	}
+	newSize := h.roundUp(size)
+	if newSize == oldSize {
+		return stayAt(address), nil
+	}
+	if err := h.checkSizeLimit(oldSize, newSize); err != nil {
+		return move{}, h.noteRefusal(size, err)
+	}
+	// Room to grow keeps the cost of many small steps linear.
+	r := request{size: size}
+	if newSize > oldSize {
+		r.slack = newSize / 8
+	}
+	plain := s.class == 0 && !s.guarded && s.block == s.address && !h.shared.Settings.Debug
+	if plain && classOf(size) == 0 && h.resizeSpan(s, newSize, r.slack) {
+		h.table.publish(s, newSize)
+		h.account(oldSize, newSize)
+		return stayAt(s.block), nil
+	}
+	var stale []extent
+	b, err := h.carve(r, &stale)
+	if err != nil && r.slack > 0 {
+		b, err = h.carve(request{size: size}, &stale)
+	}
+	switch {
+	case err == nil:
+		h.account(oldSize, b.size)
+		return move{s, oldSize, b}, nil
+	case newSize < oldSize:
+		return stayAt(address), nil
+	}
+	return move{}, h.noteRefusal(size, err)
+}
+
+// resizeSpan makes a large block's span hold size bytes without copying, if it can.
+func (h *Heap) resizeSpan(s *span, size, slack uintptr) bool {
+	needed := vm.AlignUp(size, vm.PageSize)
+	if needed <= s.size {
+		if needed < s.size && slack == 0 {
+			h.pages.release(h.pages.split(s, needed), cached)
+			h.afterFree()
+		}
+		return true
+	}
+	if h.admitGrowth(needed-s.size) != nil {
+		return false
+	}
+	if freeRun(s.right, needed-s.size) >= needed-s.size {
+		h.pages.extend(s, needed, nil)
+	} else if s.size != s.region.size || !h.remap(s, needed) {
+		return false
+	}
+	h.boundCache()
+	return true
+}
+
+// remap moves a block that has a region to itself. Its entry goes first, because
+// another thread may map the old addresses as soon as they are free.
+func (h *Heap) remap(s *span, size uintptr) bool {
+	entry := h.table.get(s.block)
+	h.table.withdraw(s)
+	if h.pages.remapRegion(s, size) != nil {
+		h.table.set(s.block, entry)
+		return false
+	}
+	s.block = s.address
+	return true
+}
