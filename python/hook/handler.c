@@ -1,0 +1,98 @@
+/* NumPy's allocator callbacks (NEP 49). All hold the GIL, except possibly realloc. */
+#include "hook.h"
+
+#include <sys/mman.h>
+
+#define PAGE ((uintptr_t)1 << NDHEAP_PAGE_BITS)
+#define LEAF_PAGES ((uintptr_t)1 << (NDHEAP_LEAF_BITS - NDHEAP_PAGE_BITS))
+
+static PyDataMemAllocator original;
+
+/* NULL for a foreign pointer. An entry of another generation is inherited through fork. */
+static inline const ndheap_entry *entry_of(void *block) {
+    uintptr_t address = (uintptr_t)block;
+    const ndheap_entry *leaf = address >> NDHEAP_ADDRESS_BITS ? NULL : shared.leaves[address >> NDHEAP_LEAF_BITS];
+    if (!leaf) return NULL;
+    const ndheap_entry *entry = &leaf[address / PAGE % LEAF_PAGES];
+    return entry->size ? entry : NULL;
+}
+
+static inline void *take_listed(size_t size) {
+    if (size > NDHEAP_MAX_LISTED) return NULL;
+    ndheap_list *list = &shared.lists[shared.class_of[(size + NDHEAP_ALIGNMENT - 1) / NDHEAP_ALIGNMENT]];
+    uint64_t listed = shared.listed - list->size, live = shared.outstanding - listed;
+    if (!list->count || live > shared.list_limit) return NULL;
+    if (live > shared.list_peak) shared.list_peak = live;
+    shared.listed = listed;
+    shared.list_hits++;
+    return list->blocks[--list->count];
+}
+
+static __attribute__((noinline)) void *allocate_in_go(size_t size, int flags) {
+    if (!go.allocate && start_runtime_or_warn())
+        return flags & NDHEAP_ZERO ? original.calloc(original.ctx, size, 1) : original.malloc(original.ctx, size);
+    uintptr_t address;
+    if (flags & NDHEAP_ZERO && size > NDHEAP_MAX_LISTED) { /* clearing takes a while */
+        Py_BEGIN_ALLOW_THREADS
+        address = go.allocate(size, flags);
+        Py_END_ALLOW_THREADS
+    } else {
+        address = go.allocate(size, flags | NDHEAP_LISTS_LOCKED);
+    }
+    deliver_events_soon();
+    return (void *)address;
+}
+
+static void *heap_malloc(void *context, size_t size) {
+    void *block = take_listed(size);
+    return block ? block : allocate_in_go(size, 0);
+}
+
+static void *heap_calloc(void *context, size_t count, size_t item_size) {
+    size_t size;
+    if (__builtin_mul_overflow(count, item_size, &size)) return NULL;
+    void *block = take_listed(size);
+    return block ? memset(block, 0, size) : allocate_in_go(size, NDHEAP_ZERO);
+}
+
+/* No runtime owns an inherited block, so its addresses are never reused; its whole pages can still go. */
+static void free_inherited(void *block, size_t size) {
+    uintptr_t start = ((uintptr_t)block + PAGE - 1) & -PAGE, end = ((uintptr_t)block + size) & -PAGE;
+    if (start < end) madvise((void *)start, end - start, MADV_DONTNEED);
+}
+
+static void heap_free(void *context, void *block, size_t unreliable_size) {
+    const ndheap_entry *entry = entry_of(block);
+    if (!entry) return original.free(original.ctx, block, unreliable_size);
+    if (entry->generation != shared.generation) return free_inherited(block, entry->size);
+    ndheap_list *list = &shared.lists[entry->size_class];
+    if (list->count < list->capacity && shared.listed + entry->size <= shared.list_budget) {
+        shared.listed += entry->size;
+        list->blocks[list->count++] = block;
+        return;
+    }
+    go.release((uintptr_t)block);
+    deliver_events_soon();
+}
+
+static void *heap_realloc(void *context, void *block, size_t size) {
+    const ndheap_entry *entry = entry_of(block);
+    if (!entry) return original.realloc(original.ctx, block, size);
+    if (entry->generation == shared.generation) return (void *)go.resize((uintptr_t)block, size);
+    /* Only a block that the same call has just made is resized without the GIL, so it is held here. */
+    void *moved = heap_malloc(context, size);
+    if (!moved) return NULL;
+    memcpy(moved, block, size < entry->size ? size : entry->size);
+    free_inherited(block, entry->size);
+    return moved;
+}
+
+PyDataMem_Handler heap_handler = {"ndheap", 1, {NULL, heap_malloc, heap_calloc, heap_realloc, heap_free}};
+PyDataMem_Handler uninstalled_handler;
+
+void set_original_handler(const PyDataMem_Handler *handler) {
+    original = handler->allocator;
+    uninstalled_handler = *handler;
+    uninstalled_handler.allocator.realloc = heap_realloc;
+    uninstalled_handler.allocator.free = heap_free;
+}

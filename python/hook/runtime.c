@@ -1,0 +1,76 @@
+/* This process's Go runtime: started on first use, and afresh in each forked child. */
+#include "hook.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stddef.h>
+
+ndheap_shared shared;
+ndheap_functions go;
+void *core_library;
+PyObject *on_events;
+
+static char *core_path;
+static int use_huge_pages, has_warned;
+static char *attach_error;
+
+static void before_fork(void) {
+    if (go.before_fork) go.before_fork();
+}
+
+static void in_child(void) {
+    uint16_t generation = shared.generation + (core_library != NULL);
+    forget_go();
+    memset(&shared, 0, offsetof(ndheap_shared, settings));
+    shared.generation = generation;
+    go = (ndheap_functions){0};
+    core_library = NULL;
+}
+
+int prepare_runtime(const char *path, int huge_pages) {
+    if (core_path) return 0;
+    if (!(core_path = strdup(path)) || pthread_atfork(before_fork, NULL, in_child)) return PyErr_NoMemory(), -1;
+    use_huge_pages = huge_pages;
+    return 0;
+}
+
+static void attach(void *library) {
+    ndheap_attach_function *function = dlsym(library, "ndheap_attach");
+    attach_error = function ? function(NDHEAP_ABI_VERSION, &shared, &go, use_huge_pages)
+                            : "its library has no ndheap_attach; reinstall ndheap";
+}
+
+int start_runtime(void) {
+    if (core_library) return 0;
+    void *library = attach_error ? NULL : load_go(core_path, attach);
+    if (attach_error) return PyErr_Format(PyExc_OSError, "cannot start the heap: %s", attach_error), -1;
+    core_library = library;
+    return library ? 0 : -1;
+}
+
+int start_runtime_or_warn(void) {
+    if (has_warned) return -1;
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    int status = start_runtime();
+    if (status) {
+        PyObject *error_type, *error, *error_traceback;
+        has_warned = 1;
+        PyErr_Fetch(&error_type, &error, &error_traceback);
+        PySys_FormatStderr("ndheap: this process uses NumPy's own allocator, with no limit: %S\n", error);
+        Py_XDECREF(error_type), Py_XDECREF(error), Py_XDECREF(error_traceback);
+    }
+    PyErr_Restore(type, value, traceback);
+    return status;
+}
+
+static int deliver_events(void *unused) {
+    PyObject *result = PyObject_CallNoArgs(on_events);
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+/* Python code must not run inside an allocator callback. */
+void deliver_events_soon(void) {
+    if (shared.has_events && !Py_AddPendingCall(deliver_events, NULL)) shared.has_events = 0;
+}

@@ -1,0 +1,5 @@
+"""``python -m ndheap``."""
+
+from ._cli import main
+
+main()

@@ -1,0 +1,59 @@
+"""Arrays on the heap, with or without `install`."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, SupportsIndex
+
+import numpy as np
+
+from . import _hook, _runtime
+
+_Shape = SupportsIndex | Sequence[SupportsIndex]
+
+
+def empty(
+    shape: _Shape,
+    dtype: "np.typing.DTypeLike" = float,
+    order: Literal["C", "F"] = "C",
+    *,
+    kind: str = "host",
+) -> "np.typing.NDArray[Any]":
+    """Return an uninitialised array on the heap, as `numpy.empty` does.
+
+    Parameters
+    ----------
+    shape, dtype, order
+        As for `numpy.empty`.
+    kind : str
+        The kind of memory; ``"host"`` is ordinary RAM.
+
+    Examples
+    --------
+    >>> empty((2, 3), np.float32).ctypes.data % 64
+    0
+    """
+    _prepare(kind)
+    return _hook.call_on_heap(np.empty, shape, dtype, order)
+
+
+def zeros(
+    shape: _Shape,
+    dtype: "np.typing.DTypeLike" = float,
+    order: Literal["C", "F"] = "C",
+    *,
+    kind: str = "host",
+) -> "np.typing.NDArray[Any]":
+    """Return an array of zeros on the heap. It takes the arguments of `empty`.
+
+    Examples
+    --------
+    >>> zeros(3)
+    array([0., 0., 0.])
+    """
+    _prepare(kind)
+    return _hook.call_on_heap(np.zeros, shape, dtype, order)
+
+
+def _prepare(kind: str) -> None:
+    if kind != "host":
+        raise ValueError(f"kind is {kind!r}; expected 'host'")
+    _runtime.start()

@@ -1,0 +1,77 @@
+"""The command line."""
+
+import argparse
+import atexit
+import builtins
+import importlib.machinery
+import os
+import pkgutil
+import runpy
+import sys
+import types
+
+from ._heap import install, stats
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m ndheap", description="Go-managed memory for NumPy.")
+    run = parser.add_subparsers(dest="command", required=True).add_parser(
+        "run",
+        usage="%(prog)s [--limit SIZE] (script.py | -m module) [ARGS ...]",
+        help="run unchanged code on the heap",
+        description="Run unchanged code on the heap, then print a summary to stderr.",
+        allow_abbrev=False,
+    )
+    run.add_argument("--limit", metavar="SIZE", help="a size such as 8GiB, or a share such as 80%%")
+    run.add_argument("-m", dest="is_module", action="store_true", help="run a module, as python -m does")
+    run.add_argument("program", nargs=argparse.REMAINDER, help="the script or module, and its arguments")
+    options = parser.parse_args()
+    program = options.program[1:] if options.program[:1] == ["--"] else options.program
+    if not program:
+        run.error("expected a script, or -m and a module")
+    if not options.is_module and not os.path.exists(program[0]):
+        run.error(f"cannot open {program[0]!r}: no such file or folder")
+    try:
+        install() if options.limit is None else install(limit=options.limit)
+    except (ValueError, MemoryError, OSError) as error:
+        run.error(str(error))
+    atexit.register(_print_summary, os.getpid())
+    try:
+        _run_as_main(program, options.is_module)
+    except Exception as error:
+        sys.excepthook(type(error), error, _without_own_frames(error).__traceback__)
+        sys.exit(1)
+
+
+def _run_as_main(program: list[str], is_module: bool) -> None:
+    # runpy's public functions put the old __main__ back on return, which breaks
+    # pickling in threads and exit handlers that outlive the script's last line.
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    vars(module)["__builtins__"] = builtins
+    sys.argv[:] = program
+    run_module = runpy._run_module_as_main  # type: ignore[attr-defined]
+    if is_module:
+        run_module(program[0])
+        return
+    path = os.path.abspath(program[0])
+    own_entries = 0 if sys.flags.safe_path else 1
+    if pkgutil.get_importer(path) is not None:  # a folder or zip file
+        sys.path[:own_entries] = [path]
+        run_module("__main__", alter_argv=False)
+        return
+    sys.path[:own_entries] = [os.path.dirname(os.path.realpath(path))] * own_entries
+    loader = importlib.machinery.SourceFileLoader("__main__", path)
+    vars(module).update(__file__=path, __loader__=loader, __cached__=None)
+    exec(compile(loader.get_data(path), path, "exec"), vars(module))
+
+
+def _without_own_frames(error: Exception) -> Exception:
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals is globals():
+        frames = frames.tb_next
+    return error.with_traceback(frames)
+
+
+def _print_summary(process_id: int) -> None:
+    if os.getpid() == process_id and sys.__stderr__ and not sys.__stderr__.closed:
+        print(f"ndheap summary\n{stats()}", file=sys.__stderr__)

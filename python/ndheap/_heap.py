@@ -1,0 +1,111 @@
+"""Installing, configuring and inspecting the heap."""
+
+import contextvars
+import json
+import multiprocessing
+import warnings
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+from . import _hook, _runtime, _settings
+from ._settings import Changes, Settings
+from ._stats import Stats
+
+
+def install(**settings: Unpack[Changes]) -> None:
+    """Make NumPy take all new array memory from the heap.
+
+    This covers every thread, task and notebook cell, and the processes that `fork` or
+    `multiprocessing` start afterwards. Older arrays stay valid. Where you have set a
+    handler of your own with ``PyDataMem_SetHandler``, it stays in charge.
+
+    Parameters
+    ----------
+    **settings
+        As for `configure`.
+
+    Raises
+    ------
+    MemoryError, OSError
+        If a ``ulimit`` leaves the Go runtime no room to start.
+    """
+    configure(**settings)
+    _hook.set_installed(True)
+    if not _is_installed():
+        _hook.set_installed(False)
+        raise RuntimeError(
+            "NumPy did not take ndheap as its default allocator: another library has "
+            "replaced it, or this version of NumPy does not allow it"
+        )
+
+
+def uninstall() -> None:
+    """Make NumPy allocate for itself again. Arrays on the heap stay valid."""
+    _hook.set_installed(False)
+
+
+def configure(**settings: Unpack[Changes]) -> Settings:
+    """Change the settings that are passed, and return them all.
+
+    Each starts from an environment variable, ``NDHEAP_LIMIT`` and so on, if that is set.
+
+    Parameters
+    ----------
+    limit : int, str or None
+        A size such as ``"8GiB"`` caps this process's live bytes. A share such as
+        ``"80%"`` stops the heap growing once the container or machine is that full.
+        Past it, allocation raises `MemoryError`. The default is None, no limit.
+    threads : int or None
+        Threads that clear and copy large blocks. None, the default, is the CPU quota.
+    keep_seconds : float or None
+        How long freed memory is kept for reuse. The default is 5; None is for ever.
+    debug : bool
+        Poison fresh and freed blocks, and put a guard page after each.
+    verbose : bool
+        Log what the heap maps, gives back and refuses, to the ``ndheap`` logger.
+
+    Examples
+    --------
+    >>> saved = configure()
+    >>> configure(limit="8GiB").limit
+    8589934592
+    >>> configure(**saved) == saved
+    True
+    """
+    current = _settings.from_go(_runtime.call("Configure", json.dumps(_settings.to_go(settings))))
+    # Each new Process takes a copy of this, and pickles it under spawn and forkserver.
+    multiprocessing.current_process()._config["ndheap"] = _Inheritance()  # type: ignore[attr-defined]
+    return current
+
+
+def stats() -> Stats:
+    """Return a snapshot of this process's heap; print it for a short table."""
+    figures = _runtime.call("Stats")
+    limit = _settings.from_go(figures.pop("settings")).limit
+    return Stats(**figures, limit=limit, kinds={"host": figures["live_bytes"]}, transfers={})
+
+
+def trim() -> int:
+    """Give cached memory back to the system now, and return how many bytes."""
+    _hook.flush_lists()
+    return int(_runtime.call("Trim"))
+
+
+def _is_installed() -> bool:
+    return contextvars.Context().run(_hook.allocates_on_heap)
+
+
+class _Inheritance:
+    """Gives a spawned worker the heap and settings that a forked one would inherit."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _inherit, (_is_installed(), dict(configure()))
+
+
+def _inherit(installed: bool, settings: Mapping[str, Any]) -> _Inheritance:
+    try:
+        (install if installed else configure)(**settings)
+    except (MemoryError, OSError, RuntimeError, ValueError) as error:
+        # A pool restarts a worker that fails here for ever, and its caller hangs.
+        warnings.warn(f"this worker runs without ndheap: {error}", RuntimeWarning, stacklevel=1)
+    return _Inheritance()

@@ -1,0 +1,115 @@
+"""Builds the two native modules: _hook from C, and _core from Go through gopy."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import numpy
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+ROOT = Path(__file__).parent.resolve()
+PYTHON_HEADERS = Path(sysconfig.get_path("include"))
+
+
+def find_compiler() -> str:
+    """Return $CC, or the compiler that built Python, or any other on the PATH."""
+    chosen = os.environ.get("CC")
+    candidates = [chosen] if chosen else [sysconfig.get_config_var("CC"), "cc", "gcc", "clang"]
+    return next((name for name in candidates if name and shutil.which(shlex.split(name)[0])), "")
+
+
+def check_tools() -> None:
+    if sys.platform != "linux":
+        sys.exit(f"ndheap runs on Linux only, and this is {sys.platform}.")
+    missing = []
+    if not shutil.which("go"):
+        missing.append("Go 1.26 or later: no `go` on the PATH (see https://go.dev/dl/)")
+    if not find_compiler():
+        missing.append("a C compiler: install gcc or clang, or name yours in CC")
+    if not (PYTHON_HEADERS / "Python.h").exists():
+        missing.append(f"Python's headers: no Python.h in {PYTHON_HEADERS} (Debian: python3-dev)")
+    if missing:
+        sys.exit("Building ndheap needs " + "\nBuilding ndheap needs ".join(missing))
+
+
+def rewrite(path: Path, pattern: str, replacement: str) -> None:
+    text, count = re.subn(pattern, replacement, path.read_text(), flags=re.MULTILINE)
+    if not count:
+        sys.exit(f"gopy's {path.name} has nothing like {pattern!r}; expected gopy v0.4.10")
+    path.write_text(text)
+
+
+def build_core(work: Path, output: Path) -> None:
+    """Generate and compile in a copy of the Go module, so the source tree stays clean."""
+    shutil.copytree(ROOT / "gosrc", work / "gosrc")
+    for name in "go.mod", "go.sum":
+        shutil.copy(ROOT / name, work)
+    core = work / "core"
+    environment = os.environ | {"CGO_ENABLED": "1", "GOWORK": "off"}
+
+    def run(*command: str | Path, folder: Path = work) -> None:
+        if subprocess.run(command, cwd=folder, env=environment).returncode:
+            sys.exit(f"Building ndheap failed at: {shlex.join(map(str, command))}")
+
+    gopy = ["go", "tool", "gopy", "gen", "-no-make", "-name=core", f"-vm={sys.executable}"]
+    run(*gopy, f"-output={core}", "ndheap/gosrc/bridge")
+    # gopy's flags link libpython, which a wheel must not.
+    rewrite(core / "core.go", r"^#cgo .*\n", "")
+    # The GIL is released in C instead. Python ends a daemon thread that asks for it
+    # during exit, and must not do that from the middle of a Go stack.
+    rewrite(core / "core.go", r"^.*C\.PyEval_(Save|Restore)Thread\(.*\n", "")
+    rewrite(core / "build.py", r"^(add_checked.*'bridge_.*)\)$", r"\1, unblock_threads=True)")
+    # This check would run without the GIL, and the bridge reports errors in its results.
+    rewrite(core / "build.py", r'"PyErr_Occurred\(\)"', '"0"')
+    run("go", "tool", "goimports", "-w", core / "core.go")
+    run(sys.executable, "build.py", folder=core)
+    rewrite(core / "core.c", '"core_go.h"', '"_cgo_export.h"')
+
+    # gopy's output defines `bool`, which is a keyword from C23 on.
+    environment["CGO_CFLAGS"] = shlex.join(["-O2", "-std=gnu17", f"-I{PYTHON_HEADERS}"])
+    # Preemption by signal would need a process-wide SIGURG handler.
+    linker_flags = "-s -w -X runtime.godebugDefault=asyncpreemptoff=1"
+    run(
+        *["go", "build", "-buildmode=c-shared", "-buildvcs=false", "-trimpath"],
+        *[f"-ldflags={linker_flags}", "-o", work / "core.so", "./core"],
+    )
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.unlink(missing_ok=True)  # writing in place would crash a process that has it loaded
+    shutil.copy(work / "core.so", output)
+
+
+class BuildWithGo(build_ext):
+    def run(self) -> None:
+        check_tools()
+        os.environ["CC"] = find_compiler()
+        super().run()
+
+    def build_extension(self, extension: Extension) -> None:
+        if extension.name != "ndheap._core":
+            super().build_extension(extension)
+            return
+        with tempfile.TemporaryDirectory(prefix="ndheap-") as work:
+            build_core(Path(work), Path(self.get_ext_fullpath(extension.name)))
+
+
+setup(
+    cmdclass={"build_ext": BuildWithGo},
+    ext_modules=[
+        Extension("ndheap._core", sources=[]),
+        Extension(
+            "ndheap._hook",
+            sources=[f"python/hook/{name}.c" for name in ("handler", "loader", "module", "runtime")],
+            depends=["python/hook/hook.h", "gosrc/internal/abi/abi.h"],
+            include_dirs=["gosrc/internal/abi", numpy.get_include()],
+            libraries=["dl", "pthread"],
+            extra_compile_args=["-O2", "-std=gnu17", "-Wall"],
+        ),
+    ],
+)
