@@ -109,7 +109,7 @@ setup(
             depends=["python/hook/hook.h", "gosrc/internal/abi/abi.h"],
             include_dirs=["gosrc/internal/abi", numpy.get_include()],
             libraries=["dl", "pthread"],
-            extra_compile_args=["-O2", "-std=gnu17", "-Wall"],
+            extra_compile_args=["-O2", "-std=gnu17", "-Wall", "-falign-functions=64"],
         ),
     ],
 )

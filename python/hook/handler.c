@@ -19,13 +19,14 @@ static inline const ndheap_entry *entry_of(void *block) {
 
 static inline void *take_listed(size_t size) {
     if (size > NDHEAP_MAX_LISTED) return NULL;
-    ndheap_list *list = &shared.lists[shared.class_of[(size + NDHEAP_ALIGNMENT - 1) / NDHEAP_ALIGNMENT]];
+    size_t size_class = shared.class_of[(size + NDHEAP_ALIGNMENT - 1) / NDHEAP_ALIGNMENT];
+    ndheap_list *list = &shared.lists[size_class];
     uint64_t listed = shared.listed - list->size, live = shared.outstanding - listed;
     if (!list->count || live > shared.list_limit) return NULL;
     if (live > shared.list_peak) shared.list_peak = live;
     shared.listed = listed;
     shared.list_hits++;
-    return list->blocks[--list->count];
+    return shared.blocks[size_class][--list->count];
 }
 
 static __attribute__((noinline)) void *allocate_in_go(size_t size, int flags) {
@@ -68,7 +69,7 @@ static void heap_free(void *context, void *block, size_t unreliable_size) {
     ndheap_list *list = &shared.lists[entry->size_class];
     if (list->count < list->capacity && shared.listed + entry->size <= shared.list_budget) {
         shared.listed += entry->size;
-        list->blocks[list->count++] = block;
+        shared.blocks[entry->size_class][list->count++] = block;
         return;
     }
     go.release((uintptr_t)block);

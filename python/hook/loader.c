@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -14,6 +15,10 @@
 #define GO_ADDRESSES ((size_t)1700 << 20)
 #define GO_WRITABLE ((size_t)128 << 20)
 #define GO_THREADS_AND_FILES 6
+
+/* While a thread keeps calling Go, the runtime's monitor polls every 20 us, which takes
+ * a seventh of a core and slows the caller. Timer slack stretches its sleeps. */
+#define GO_TIMER_SLACK_NS 1000000
 
 /* Go takes these. It needs none: the library is built without signal preemption. */
 static const int taken_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGPIPE, SIGURG};
@@ -135,7 +140,9 @@ void *load_go(const char *path, void (*first_call)(void *)) {
     sigset_t all, mask;
     getrlimit(RLIMIT_NOFILE, &open_files); /* Go raises it, which breaks select() */
     for (size_t i = 0; i < TAKEN_SIGNALS; i++) sigaction(taken_signals[i], NULL, &actions[i]);
-    /* Go's threads inherit this mask, so Ctrl-C and the rest go to the program's threads. */
+    /* Go's threads inherit the slack, and a mask that leaves Ctrl-C to the program's threads. */
+    long slack = prctl(PR_GET_TIMERSLACK);
+    prctl(PR_SET_TIMERSLACK, GO_TIMER_SLACK_NS);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &mask);
 
@@ -143,6 +150,7 @@ void *load_go(const char *path, void (*first_call)(void *)) {
 
     for (size_t i = 0; i < TAKEN_SIGNALS; i++) sigaction(taken_signals[i], &actions[i], NULL);
     setrlimit(RLIMIT_NOFILE, &open_files);
+    prctl(PR_SET_TIMERSLACK, slack);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     return library;
 }

@@ -53,6 +53,8 @@ func ndheap_attach(version C.int, memory *C.ndheap_shared, functions *C.ndheap_f
 	time.NewTimer(time.Hour).Reset(0)
 
 	m := machine.Open("/")
+	processors.cpus = m.CPUs()
+	growProcessors()
 	Heap = heap.New(heap.Host(m, hugePages != 0), m, (*heap.Shared)(unsafe.Pointer(memory)))
 	*functions = C.ndheap_functions{
 		allocate:    (*[0]byte)(C.ndheap_allocate),
@@ -67,6 +69,7 @@ func ndheap_attach(version C.int, memory *C.ndheap_shared, functions *C.ndheap_f
 //export ndheap_allocate
 func ndheap_allocate(size C.uintptr_t, flags C.int) C.uintptr_t {
 	defer contain()
+	countCall()
 	zero := flags&C.NDHEAP_ZERO != 0
 	if flags&C.NDHEAP_LISTS_LOCKED != 0 {
 		return result(Heap.AllocateAndRefill(uintptr(size), zero))
@@ -83,6 +86,7 @@ func ndheap_resize(address, size C.uintptr_t) C.uintptr_t {
 //export ndheap_release
 func ndheap_release(address C.uintptr_t) {
 	defer contain()
+	countCall()
 	result(0, Heap.FreeAndSpill(uintptr(address)))
 }
 

@@ -7,9 +7,9 @@
 #define NDHEAP_ABI_VERSION 1
 
 #define NDHEAP_ALIGNMENT 64
-#define NDHEAP_MAX_LISTED (256 << 10)
-#define NDHEAP_CLASSES 81
-#define NDHEAP_LIST_SLOTS 62
+#define NDHEAP_MAX_LISTED (1 << 20)
+#define NDHEAP_CLASSES 97
+#define NDHEAP_LIST_SLOTS 64
 #define NDHEAP_PAGE_BITS 12
 #define NDHEAP_LEAF_BITS 30
 #define NDHEAP_ADDRESS_BITS 48
@@ -24,7 +24,6 @@ typedef struct {
 typedef struct {
     uint32_t count, capacity;
     uint64_t size;
-    void *blocks[NDHEAP_LIST_SLOTS];
 } ndheap_list;
 
 typedef struct {
@@ -33,6 +32,7 @@ typedef struct {
     uint16_t generation;
     uint8_t class_of[NDHEAP_MAX_LISTED / NDHEAP_ALIGNMENT + 1];
     ndheap_list lists[NDHEAP_CLASSES];
+    void *blocks[NDHEAP_CLASSES][NDHEAP_LIST_SLOTS];
     /* The rest outlives a fork. */
     uint64_t settings[4];
     ndheap_entry *leaves[1 << (NDHEAP_ADDRESS_BITS - NDHEAP_LEAF_BITS)];

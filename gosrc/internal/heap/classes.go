@@ -10,9 +10,9 @@ const (
 	// Alignment is that of every block's address and size: one cache line.
 	Alignment = 64
 	// MaxListed is the largest block that has a size class, and so a free list.
-	MaxListed = 256 << 10
+	MaxListed = 1 << 20
 	// Classes counts the size classes, and class 0, which stands for none.
-	Classes = 81
+	Classes = 97
 
 	addressBits = 48
 	maxBlock    = 1 << (addressBits - 1)

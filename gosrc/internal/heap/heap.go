@@ -43,6 +43,7 @@ type Heap struct {
 	table  table
 	pages  pages
 	slabs  [Classes]spanList // those with a free slot
+	misses misses
 	events events
 
 	outstandingBlocks uintptr
@@ -67,8 +68,8 @@ func New(source Source, gauge Gauge, shared *Shared) *Heap {
 	return h
 }
 
-// Allocate returns the address of a block of at least size bytes. The error is
-// ErrLimit or the source's.
+// Allocate returns the address of a block of at least size bytes, the first size of
+// them zero if asked. The error is ErrLimit or the source's.
 func (h *Heap) Allocate(size uintptr, zero bool) (uintptr, error) {
 	return h.allocate(size, zero, false)
 }
@@ -76,18 +77,14 @@ func (h *Heap) Allocate(size uintptr, zero bool) (uintptr, error) {
 // Free takes a block back.
 func (h *Heap) Free(address uintptr) error { return h.free(address, false) }
 
-func (h *Heap) allocate(size uintptr, zero, refill bool) (uintptr, error) {
-	var buffer [4]extent
-	r := request{size: size, zero: zero}
-	b, stale, err := h.admitAndCarve(r, refill, buffer[:0])
-	if err != nil {
+func (h *Heap) allocate(size uintptr, zero, ownsLists bool) (uintptr, error) {
+	b, err := h.admitAndCarve(request{size: size, zero: zero}, ownsLists)
+	switch {
+	case err != nil:
 		return 0, err
-	}
-	if zero {
-		for _, part := range stale {
-			h.source.Zero(part.address, part.size, b.threads)
-		}
-	} else if b.debug {
+	case zero:
+		h.source.Zero(b.stale.address, b.stale.size, b.threads)
+	case b.debug:
 		h.poison(b.address, b.size, freshPoison)
 	}
 	return b.address, nil
@@ -99,29 +96,34 @@ type request struct {
 	zero  bool
 }
 
-// A carving is a new block, with the settings for the work left to do on it outside the lock.
+// A carving is a new block, with what is needed to finish it outside the lock.
 type carving struct {
 	extent
+	stale   extent // the part that may not be zero
 	threads int
 	debug   bool
 }
 
-func (h *Heap) admitAndCarve(r request, refill bool, stale []extent) (carving, []extent, error) {
+func (h *Heap) admitAndCarve(r request, ownsLists bool) (carving, error) {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	if err := h.checkSizeLimit(0, h.roundUp(r.size)); err != nil {
-		return carving{}, nil, h.noteRefusal(r.size, err)
+		return carving{}, h.noteRefusal(r.size, err)
 	}
-	b, err := h.carve(r, &stale)
+	class := classOf(r.size)
+	if ownsLists && class != 0 && !isSlabbed(class) {
+		h.pool(class)
+	}
+	b, err := h.carve(r)
 	if err != nil {
-		return carving{}, nil, h.noteRefusal(r.size, err)
+		return carving{}, h.noteRefusal(r.size, err)
 	}
 	h.counters.allocations++
 	h.account(0, b.size)
-	if class := classOf(r.size); refill && isSlabbed(class) {
+	if ownsLists && isSlabbed(class) {
 		h.refill(class)
 	}
-	return b, stale, nil
+	return b, nil
 }
 
 // roundUp is the size of the block that a request gets.
@@ -132,34 +134,31 @@ func (h *Heap) roundUp(size uintptr) uintptr {
 	return blockSize(size)
 }
 
-// carve makes a block, and appends to stale the parts that may not be zero.
-func (h *Heap) carve(r request, stale *[]extent) (carving, error) {
+// carve makes a block, in a slab or in a span of its own.
+func (h *Heap) carve(r request) (carving, error) {
 	settings := &h.shared.Settings
-	b := carving{extent{size: h.roundUp(r.size)}, int(settings.Threads), settings.Debug}
-	class := classOf(r.size)
-	if b.debug {
-		class = 0
-	}
-	if isSlabbed(class) {
+	b := carving{extent: extent{size: h.roundUp(r.size)}, threads: int(settings.Threads), debug: settings.Debug}
+	class, spanSize := classOf(r.size), b.size
+	switch {
+	case b.debug:
+		class, spanSize = 0, b.size+vm.PageSize
+	case class == 0:
+		spanSize += r.slack
+	case isSlabbed(class):
 		if h.slabs[class].first == nil {
 			if err := h.addSlab(class); err != nil {
 				return b, err
 			}
 		}
 		b.address = h.takeSlot(class)
-		*stale = append(*stale, b.extent)
+		b.stale = b.extent
 		return b, nil
 	}
-	preference, size := preferCached, b.size
+	preference := preferCached
 	if r.zero && b.size > largestCleared {
 		preference = onlyClean
 	}
-	if b.debug {
-		size += vm.PageSize
-	} else if class == 0 {
-		size += r.slack
-	}
-	s, err := h.newSpan(vm.AlignUp(size, vm.PageSize), preference, stale)
+	s, stale, err := h.newSpan(vm.AlignUp(spanSize, vm.PageSize), preference)
 	if err != nil {
 		return b, err
 	}
@@ -167,9 +166,12 @@ func (h *Heap) carve(r request, stale *[]extent) (carving, error) {
 	if b.debug {
 		h.guard(s, b.size)
 	}
+	// Rounding and a guard page add to the span, but nobody reads them.
+	end := vm.AlignUp(s.block+r.size, vm.PageSize)
+	stale.size = min(stale.size, end-min(end, stale.address))
 	h.table.publish(s, b.size)
 	h.outstandingBlocks++
-	b.address = s.block
+	b.address, b.stale = s.block, stale
 	return b, nil
 }
 
@@ -180,19 +182,19 @@ const (
 	onlyClean    preference = true
 )
 
-// newSpan puts size bytes in use: cached ones if it can, then untouched ones, then a new region.
-func (h *Heap) newSpan(size uintptr, preference preference, stale *[]extent) (*span, error) {
+// newSpan puts size bytes in use: cached ones if it can, then untouched ones, then a
+// new region. Outside the extent that it returns, they are zero.
+func (h *Heap) newSpan(size uintptr, preference preference) (*span, extent, error) {
 	if err := h.table.prepare(); err != nil {
-		return nil, err
+		return nil, extent{}, err
 	}
 	if preference == preferCached {
 		if s := h.pages.free[cached].fit(size); s != nil {
-			h.pages.take(s, size, stale)
-			return s, nil
+			return s, h.pages.take(s, size), nil
 		}
 	}
 	if err := h.admitGrowth(size); err != nil {
-		return nil, err
+		return nil, extent{}, err
 	}
 	var s *span
 	if preference == preferCached {
@@ -203,12 +205,12 @@ func (h *Heap) newSpan(size uintptr, preference preference, stale *[]extent) (*s
 	if s == nil {
 		var err error
 		if s, err = h.mapRegion(size); err != nil {
-			return nil, err
+			return nil, extent{}, err
 		}
 	}
-	h.pages.take(s, size, stale)
+	stale := h.pages.take(s, size)
 	h.boundCache()
-	return s, nil
+	return s, stale, nil
 }
 
 // mapRegion gives the cache back and tries again if the system refuses.
@@ -223,14 +225,14 @@ func (h *Heap) mapRegion(size uintptr) (*span, error) {
 	return h.pages.mapRegion(size)
 }
 
-func (h *Heap) free(address uintptr, spill bool) error {
+func (h *Heap) free(address uintptr, ownsLists bool) error {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	s, size, err := h.lookUp(address)
 	if err != nil {
 		return err
 	}
-	if spill && s.class != 0 {
+	if ownsLists && s.class != 0 {
 		h.makeRoom(s.class)
 	}
 	h.account(size, 0)

@@ -1,12 +1,34 @@
 package heap
 
-import "slices"
+import (
+	"math/bits"
+	"slices"
+)
 
 const (
-	listBudget   = 4 << 20
+	listBudget   = 6 << 20
 	bytesPerList = 128 << 10
 	fewestListed = 8
+
+	// Sizes count as changing if more than steadyClasses classes have missed within a window or two.
+	steadyClasses   = 4
+	missesPerWindow = 32
 )
+
+// misses remembers which unslabbed classes have found their lists empty of late, a bit for each.
+type misses struct {
+	count             int
+	current, previous uint64
+}
+
+// add records a miss, and reports whether sizes keep changing.
+func (m *misses) add(bit uint8) bool {
+	if m.count++; m.count%missesPerWindow == 0 {
+		m.current, m.previous = 0, m.current
+	}
+	m.current |= 1 << bit
+	return bits.OnesCount64(m.current|m.previous) > steadyClasses
+}
 
 func (h *Heap) initLists() {
 	for units := range h.shared.ClassOf {
@@ -33,8 +55,8 @@ func (h *Heap) FreeAndSpill(address uintptr) error { return h.free(address, true
 func (h *Heap) FlushLists() {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
-	for class := range h.shared.Lists {
-		h.spill(&h.shared.Lists[class], ListSlots)
+	for class := range uint8(Classes) {
+		h.spill(class, ListSlots)
 	}
 	h.afterFree()
 }
@@ -46,32 +68,48 @@ func (h *Heap) refill(class uint8) {
 	first := list.Count.Load()
 	count := first
 	for ; count < list.Capacity && room > 0 && h.slabs[class].first != nil; room-- {
-		list.Blocks[count] = h.takeSlot(class)
+		h.shared.Blocks[class][count] = h.takeSlot(class)
 		count++
 	}
 	// The hook pops from the end, and ascending addresses prefetch better.
-	slices.Reverse(list.Blocks[first:count])
+	slices.Reverse(h.shared.Blocks[class][first:count])
 	list.Count.Store(count)
 	h.shared.Outstanding.Add(uint64(count-first) * list.Size)
 	h.shared.Listed.Add(uint64(count-first) * list.Size)
+}
+
+// pool precedes an unslabbed request that its list could not serve. When sizes keep
+// changing, a block or two in every list outgrow the CPU's cache; merged, they serve
+// every size from the same warm lines.
+func (h *Heap) pool(missed uint8) {
+	first := classOf(smallestUnslabbed)
+	if !h.misses.add(missed - first) {
+		return
+	}
+	for class := first; class < Classes; class++ {
+		if h.shared.Lists[class].Count.Load() != 0 {
+			h.spill(class, ListSlots)
+		}
+	}
+	h.afterFree()
 }
 
 // makeRoom halves the list of class if it is full, or all lists if they are over budget.
 func (h *Heap) makeRoom(class uint8) {
 	list := &h.shared.Lists[class]
 	if h.shared.Listed.Load()+list.Size > listBudget {
-		for class := range h.shared.Lists {
-			list := &h.shared.Lists[class]
-			h.spill(list, (list.Count.Load()+1)/2)
+		for class := range uint8(Classes) {
+			h.spill(class, (h.shared.Lists[class].Count.Load()+1)/2)
 		}
 	} else if list.Count.Load() == list.Capacity {
-		h.spill(list, list.Capacity/2)
+		h.spill(class, list.Capacity/2)
 	}
 }
 
 // spill takes back up to count of a list's oldest blocks.
-func (h *Heap) spill(list *List, count uint32) {
-	blocks := list.Blocks[:list.Count.Load()]
+func (h *Heap) spill(class uint8, count uint32) {
+	list := &h.shared.Lists[class]
+	blocks := h.shared.Blocks[class][:list.Count.Load()]
 	if count = min(count, uint32(len(blocks))); count == 0 {
 		return
 	}

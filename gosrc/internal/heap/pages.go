@@ -54,28 +54,33 @@ func freeRun(s *span, enough uintptr) (run uintptr) {
 	return run
 }
 
-// take puts size bytes in use, from the start of s on through its free neighbours.
-// If stale is not nil, the parts that may not be zero are appended to it.
-func (p *pages) take(s *span, size uintptr, stale *[]extent) {
-	p.claim(s, size, stale)
-	p.extend(s, size, stale)
+// take puts size bytes in use, from the start of the free span s on through its free
+// neighbours. Outside the extent that it returns, they are zero.
+func (p *pages) take(s *span, size uintptr) (stale extent) {
+	p.claim(s, size, &stale)
+	for s.size < size {
+		p.claim(s.right, size-s.size, &stale)
+		p.absorbRight(s)
+	}
+	return stale
 }
 
 // extend grows a span in use to size bytes. The caller has checked freeRun.
-func (p *pages) extend(s *span, size uintptr, stale *[]extent) {
-	for s.size < size {
-		p.claim(s.right, size-s.size, stale)
-		p.absorbRight(s)
-	}
+func (p *pages) extend(s *span, size uintptr) {
+	p.take(s.right, size-s.size)
+	p.absorbRight(s)
 }
 
-// claim puts a free span in use, or its first most bytes if it is larger.
-func (p *pages) claim(s *span, most uintptr, stale *[]extent) {
+// claim puts a free span in use, or its first most bytes, and widens stale over it if need be.
+func (p *pages) claim(s *span, most uintptr, stale *extent) {
 	if s.size > most {
 		p.split(s, most)
 	}
-	if stale != nil && s.state == cached {
-		*stale = append(*stale, extent{s.address, s.size})
+	if s.state == cached {
+		if stale.size == 0 {
+			stale.address = s.address
+		}
+		stale.size = s.end() - stale.address
 	}
 	p.unfile(s)
 	p.leastCached = min(p.leastCached, p.cachedBytes)

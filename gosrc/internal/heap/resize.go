@@ -4,7 +4,7 @@ import "ndheap/gosrc/internal/vm"
 
 // A block above largestCleared moves in pieces of this size, each given back once
 // it is copied, so that the move does not need its RAM twice.
-const moveStep = 32 << 20
+const moveStep = 64 << 20
 
 // Resize changes a block's size, keeping the bytes that both sizes share, and
 // returns its new address. On an error the block is as it was. The limit sees only
@@ -70,10 +70,9 @@ func (h *Heap) planResize(address, size uintptr) (move, error) {
 		h.account(oldSize, newSize)
 		return stayAt(s.block), nil
 	}
-	var stale []extent
-	b, err := h.carve(r, &stale)
+	b, err := h.carve(r)
 	if err != nil && r.slack > 0 {
-		b, err = h.carve(request{size: size}, &stale)
+		b, err = h.carve(request{size: size})
 	}
 	switch {
 	case err == nil:
@@ -99,7 +98,7 @@ func (h *Heap) resizeSpan(s *span, size, slack uintptr) bool {
 		return false
 	}
 	if freeRun(s.right, needed-s.size) >= needed-s.size {
-		h.pages.extend(s, needed, nil)
+		h.pages.extend(s, needed)
 	} else if s.size != s.region.size || !h.remap(s, needed) {
 		return false
 	}

@@ -3,13 +3,13 @@ package heap
 import "sync/atomic"
 
 // ListSlots is the most blocks that one free list holds.
-const ListSlots = 62
+const ListSlots = 64
 
 // Shared is the memory that a heap shares with its hook, which serves small
 // blocks from it without entering Go. abi.h has the same layout.
 //
 // The hook has a lock of its own (in Python, the GIL). Only a holder of that lock
-// changes Lists, Listed, ListHits and ListPeak.
+// changes Lists, Blocks, Listed, ListHits and ListPeak.
 type Shared struct {
 	Outstanding atomic.Uint64 // bytes of blocks handed out, listed ones included
 	Listed      atomic.Uint64 // bytes of blocks in the lists
@@ -24,16 +24,17 @@ type Shared struct {
 
 	ClassOf [MaxListed/Alignment + 1]uint8 // by size in units of Alignment, rounded up
 	Lists   [Classes]List
+	Blocks  [Classes][ListSlots]uintptr
 
 	// The rest outlives a fork.
 	Settings Settings
 	Leaves   [1 << addressBits / leafBytes]atomic.Pointer[Leaf]
 }
 
-// A List is a stack of free blocks of one class.
+// A List describes a class's stack of free blocks. The addresses are kept apart, in
+// Blocks, so that looking at every list touches few cache lines.
 type List struct {
 	Count    atomic.Uint32
 	Capacity uint32
 	Size     uint64
-	Blocks   [ListSlots]uintptr
 }

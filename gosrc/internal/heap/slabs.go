@@ -6,7 +6,7 @@ func allSlots(class uint8) uint64 { return 1<<slabSlots(class) - 1 }
 
 // addSlab cuts a new span into blocks of one class.
 func (h *Heap) addSlab(class uint8) error {
-	s, err := h.newSpan(slabSlots(class)*classSize(class), preferCached, nil)
+	s, _, err := h.newSpan(slabSlots(class)*classSize(class), preferCached)
 	if err != nil {
 		return err
 	}

@@ -40,6 +40,7 @@ func For(count, threads int, work func(index int)) {
 	for range min(count, threads) - 1 {
 		go drain()
 	}
+	go func() {}() // idle cores sleep before they steal the newest goroutine, so that is a decoy
 	drain()
 	pending.Wait()
 	if cause := failure.Load(); cause != nil {

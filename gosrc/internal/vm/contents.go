@@ -5,8 +5,9 @@ import "ndheap/gosrc/internal/parallel"
 const (
 	// Below this, asking the kernel what is resident costs as much as writing.
 	smallestProbed = 128 << 10
-	// A helper takes about as long to wake as this takes to write.
-	bytesPerThread = 2 << 20
+	// A block that fits in the caller's CPU cache is faster to use if the caller wrote it.
+	largestUnshared = 32 << 20
+	bytesPerThread  = 8 << 20
 )
 
 // Zero makes a range read as zero without making any of it resident: pages in
@@ -43,6 +44,9 @@ func Fill(address, size uintptr, value byte) {
 
 // eachHugePage cuts at huge-page boundaries, so two threads never fault the same page.
 func eachHugePage(address, size uintptr, threads int, work func(start, length uintptr)) {
+	if size <= largestUnshared {
+		threads = 1
+	}
 	first, end := AlignDown(address, HugePageSize), address+size
 	count := (AlignUp(end, HugePageSize) - first) / HugePageSize
 	parallel.For(int(count), min(threads, int(size/bytesPerThread)), func(index int) {
