@@ -10,6 +10,7 @@ tool (
 require (
 	github.com/moby/sys/mountinfo v0.8.0
 	golang.org/x/sys v0.51.0
+	pgregory.net/rapid v1.3.0
 )
 
 require (

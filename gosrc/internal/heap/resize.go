@@ -53,7 +53,7 @@ func (h *Heap) planResize(address, size uintptr) (move, error) {
 		return move{}, err
 	}
 	newSize := h.roundUp(size)
-	if newSize == oldSize {
+	if size <= oldSize && oldSize <= newSize {
 		return stayAt(address), nil
 	}
 	if err := h.checkSizeLimit(oldSize, newSize); err != nil {

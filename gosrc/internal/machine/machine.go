@@ -74,7 +74,7 @@ func (m *Machine) CPUs() int {
 			words += m.read(folder, name) + " "
 		}
 		if quota, period := number(words, 0), number(words, 1); quota > 0 && period > 0 {
-			cpus = min(cpus, int((quota+period-1)/period))
+			cpus = int(min(uintptr(cpus), (quota-1)/period+1))
 		}
 	}
 	return cpus
