@@ -105,7 +105,9 @@ setup(
         Extension("ndheap._core", sources=[]),
         Extension(
             "ndheap._hook",
-            sources=[f"python/hook/{name}.c" for name in ("handler", "loader", "module", "runtime")],
+            sources=[
+                f"python/hook/{name}.c" for name in ("handler", "loader", "module", "runtime")
+            ],
             depends=["python/hook/hook.h", "gosrc/internal/abi/abi.h"],
             include_dirs=["gosrc/internal/abi", numpy.get_include()],
             libraries=["dl", "pthread"],

@@ -96,8 +96,9 @@ static void *open_copy(void) {
     if (done < image_size) {
         os_error(errno, "copying its library to a memfd");
     } else {
-        /* dlopen matches by path, and descriptor numbers recur. */
-        char folder[PATH_MAX - 16] = "/proc/self/fd/", path[PATH_MAX];
+        /* dlopen matches by path, and descriptor numbers recur. /proc/self is empty once
+         * the thread that forked has exited. */
+        char folder[PATH_MAX - 16] = "/proc/thread-self/fd/", path[PATH_MAX];
         do snprintf(path, sizeof path, "%s%d", strcat(folder, "./"), file);
         while (is_loaded(path));
         library = open_library(path);

@@ -14,7 +14,9 @@ from ._heap import install, stats
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m ndheap", description="Go-managed memory for NumPy.")
+    parser = argparse.ArgumentParser(
+        prog="python -m ndheap", description="Go-managed memory for NumPy."
+    )
     run = parser.add_subparsers(dest="command", required=True).add_parser(
         "run",
         usage="%(prog)s [--limit SIZE] (script.py | -m module) [ARGS ...]",
@@ -23,8 +25,12 @@ def main() -> None:
         allow_abbrev=False,
     )
     run.add_argument("--limit", metavar="SIZE", help="a size such as 8GiB, or a share such as 80%%")
-    run.add_argument("-m", dest="is_module", action="store_true", help="run a module, as python -m does")
-    run.add_argument("program", nargs=argparse.REMAINDER, help="the script or module, and its arguments")
+    run.add_argument(
+        "-m", dest="is_module", action="store_true", help="run a module, as python -m does"
+    )
+    run.add_argument(
+        "program", nargs=argparse.REMAINDER, help="the script or module, and its arguments"
+    )
     options = parser.parse_args()
     program = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not program:

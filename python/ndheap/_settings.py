@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
+import numpy as np
+
 from ._sizes import parse_size
 
 _NO_LIMIT = 2**63 - 1
@@ -120,7 +122,7 @@ def _keep_seconds(name: str, value: Any) -> dict[str, Any]:
 
 def _flag(setting: str) -> tuple["_Check", "_Read"]:
     def check(name: str, value: Any) -> dict[str, Any]:
-        if value not in (True, False):
+        if not isinstance(value, int | np.bool_) or value not in (True, False):
             raise TypeError(f"{name} is {value!r}; expected True or False")
         return {setting: bool(value)}
 

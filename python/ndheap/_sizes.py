@@ -1,6 +1,6 @@
 """Sizes as people write and read them."""
 
-import operator
+import numbers
 import re
 from typing import Any
 
@@ -23,11 +23,11 @@ def parse_size(name: str, value: Any) -> int:
         base = 1000 if byte and not binary else 1024
         unit = base ** (_PREFIXES.index(prefix.upper()) + 1) if prefix else 1
         return int(int(whole + fraction) * unit // 10 ** len(fraction))
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} is {value!r}; {expected}")
-    if value < 0:
+    if int(value) < 0:
         raise ValueError(f"{name} is {value!r}; expected 0 or more bytes")
-    return operator.index(value)
+    return int(value)
 
 
 def format_size(size: int) -> str:
