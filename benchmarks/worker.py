@@ -1,0 +1,79 @@
+"""One measurement in a process of its own: ``worker.py CONTENDER MEASUREMENT [ARGUMENT]``."""
+
+import json
+import resource
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+MIB = 1 << 20
+
+
+def page_faults() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+
+def process_bytes(field: str = "VmRSS") -> int:
+    return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) << 10
+
+
+def time_loop(name: str) -> None:
+    """Time one burst of passes for each line of input, so the driver can interleave processes."""
+    import loops
+
+    step = loops.BY_NAME[name].set_up()
+    for _ in range(3):
+        step()
+    print(flush=True)
+    for seconds in map(float, sys.stdin):
+        step()  # the other contenders have had the CPU's caches
+        faults, passes, start = page_faults(), 0, time.perf_counter()
+        while (elapsed := time.perf_counter() - start) < seconds or not passes:
+            step()
+            passes += 1
+        report(seconds=elapsed / passes, faults=(page_faults() - faults) / passes)
+
+
+def churn() -> None:
+    """Keep replacing arrays with others of a size never seen before, then free them all."""
+    rng = np.random.default_rng(0)
+    arrays = [np.empty(0)] * 48
+    peak_live, at_start, start = 0, process_bytes(), time.perf_counter()
+    for _ in range(4000):
+        slot = rng.integers(len(arrays))
+        arrays[slot] = np.empty(0)
+        arrays[slot] = np.ones(int(2 ** rng.uniform(17, 26)), np.uint8)
+        peak_live = max(peak_live, sum(array.nbytes for array in arrays))
+    seconds = time.perf_counter() - start
+    del arrays
+    time.sleep(10)
+    report(
+        seconds=seconds,
+        peak_live=peak_live,
+        peak_rss=process_bytes("VmHWM"),
+        left=process_bytes() - at_start,
+    )
+
+
+def start_up() -> None:
+    start = time.perf_counter()
+    import ndheap
+
+    ndheap.install()
+    np.ones(1000)
+    report(seconds=time.perf_counter() - start)
+
+
+def report(**figures: float) -> None:
+    print(json.dumps(figures), flush=True)
+
+
+if __name__ == "__main__":
+    contender, measurement, *arguments = sys.argv[1:]
+    if contender == "ndheap":
+        import ndheap
+
+        ndheap.install()
+    {"loop": time_loop, "churn": churn, "start-up": start_up}[measurement](*arguments)
