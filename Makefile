@@ -1,0 +1,61 @@
+# Each target does its own set-up, in $(VENV). To try another Python or NumPy:
+#   make test PYTHON=python3.14 VENV=.venv-3.14
+#   make test NUMPY='numpy==1.26.*' VENV=.venv-1.26
+PYTHON ?= python3
+NUMPY ?= numpy
+VENV ?= .venv
+
+BIN := $(abspath $(VENV))/bin
+PIP := $(BIN)/python -m pip install --quiet
+SOURCES := setup.py pyproject.toml go.mod go.sum \
+	$(shell find gosrc python/hook python/ndheap ! -name '*_test.go' ! -path '*/__pycache__*')
+# What `make test-numpy` runs; name modules to run fewer.
+NUMPY_TESTS ?= numpy
+
+.PHONY: install demo test test-go test-python test-numpy lint bench clean
+.PRECIOUS: $(VENV)/.group-%
+
+install: $(VENV)/.installed
+
+demo: install
+	$(BIN)/python benchmarks/demo.py
+
+test: test-go test-python
+
+test-go:
+	go test -race ./...
+
+test-python: install $(VENV)/.group-test
+	$(BIN)/python -m pytest
+
+test-numpy: install $(VENV)/.group-test-numpy
+	$(BIN)/python tests/run_numpy_suite.py $(NUMPY_TESTS)
+
+lint: install $(VENV)/.group-lint
+	@unformatted=$$(gofmt -l gosrc); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
+	go vet ./...
+	go run honnef.co/go/tools/cmd/staticcheck@v0.8.2 ./...
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+
+bench: install $(VENV)/.group-bench
+	$(BIN)/python benchmarks/bench.py $(BENCH)
+
+clean:
+	rm -rf build python/*.egg-info $(VENV)
+
+$(VENV)/.created:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) 'pip>=25.1' '$(NUMPY)'
+	@touch $@
+
+$(VENV)/.group-%: $(VENV)/.created pyproject.toml
+	$(PIP) --group $* '$(NUMPY)'
+	@touch $@
+
+# setuptools would also pack whatever an earlier build left behind.
+$(VENV)/.installed: $(VENV)/.created $(SOURCES)
+	rm -rf build
+	$(PIP) .
+	@touch $@

@@ -1,0 +1,31 @@
+"""The examples in docstrings and in the manual run as written."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+
+import pytest
+
+import ndheap
+from support import ROOT, run_python
+
+MODULES = [found.name for found in pkgutil.iter_modules(ndheap.__path__, "ndheap.")]
+EXAMPLES = [
+    pytest.param(code, id=f"{page.name}-{number}")
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+]
+
+
+def test_docstring_examples(settings):
+    names = ["ndheap", *set(MODULES) - {"ndheap.__main__", "ndheap._core"}]
+    results = [doctest.testmod(importlib.import_module(name)) for name in names]
+    assert sum(result.failed for result in results) == 0
+    assert sum(result.attempted for result in results) > 0
+
+
+@pytest.mark.parametrize("code", EXAMPLES)
+def test_manual_example(code):
+    result = run_python("-c", code)
+    assert (result.returncode, result.stderr) == (0, "")
