@@ -5,7 +5,10 @@
 package abi
 
 /*
+#cgo LDFLAGS: -Wl,--wrap=mmap -Wl,--wrap=malloc -Wl,--wrap=pthread_create
 #include "abi.h"
+
+void ndheap_hold_reserve(void);
 
 extern uintptr_t ndheap_allocate(uintptr_t, int);
 extern uintptr_t ndheap_resize(uintptr_t, uintptr_t);
@@ -49,6 +52,7 @@ func ndheap_attach(version C.int, memory *C.ndheap_shared, functions *C.ndheap_f
 	if err := vm.CheckPageSize(); err != nil {
 		return C.CString(err.Error())
 	}
+	C.ndheap_hold_reserve()
 	// The first timer opens descriptors, and Go aborts if it cannot. The hook has just checked that it can.
 	time.NewTimer(time.Hour).Reset(0)
 

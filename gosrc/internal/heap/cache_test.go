@@ -91,3 +91,17 @@ func TestChangingSizesKeepTheFootprintNearThePeak(t *testing.T) {
 	}
 	f.release(blocks[:]...)
 }
+
+func TestListedBlocksStrandFewSlabs(t *testing.T) {
+	f, random := newFixture(t, gib), rand.New(rand.NewPCG(1, 2))
+	blocks := make([]uintptr, 100_000)
+	for index := range blocks {
+		blocks[index] = f.untouched(uintptr(math.Exp2(6 + 9*random.Float64())))
+	}
+	for _, index := range random.Perm(len(blocks)) {
+		f.must(f.hookFree(blocks[index]))
+	}
+	if f.Trim(); f.pages.usedBytes > 2*mostStranded {
+		t.Errorf("%d bytes are in use with nothing live", f.pages.usedBytes)
+	}
+}

@@ -25,6 +25,17 @@ type testSource struct {
 	mapped     atomic.Int64
 	most       atomic.Int64
 	copied     atomic.Int64
+	advice     []advice // guarded by the heap's lock
+}
+
+type advice struct {
+	extent
+	huge bool
+}
+
+func (s *testSource) Advise(address, size uintptr, huge bool) {
+	s.advice = append(s.advice, advice{extent{address, size}, huge})
+	s.Source.Advise(address, size, huge)
 }
 
 func (s *testSource) RegionSize() (uintptr, bool) { return s.regionSize, s.scarce }

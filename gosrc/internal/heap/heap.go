@@ -51,6 +51,7 @@ type Heap struct {
 	counters          counters
 	pressure          pressure
 	decay             decay
+	speculation       speculation
 }
 
 // New makes an empty heap, with the settings that a parent process left in shared
@@ -63,6 +64,7 @@ func New(source Source, gauge Gauge, shared *Shared) *Heap {
 	h.table.shared, h.events.shared = shared, shared
 	h.pages = pages{source: source, table: &h.table, events: &h.events, regions: map[*region]struct{}{}}
 	h.decay.wake = make(chan struct{}, 1)
+	h.speculation = speculation{credit: leastCredit, grant: leastCredit}
 	h.initLists()
 	h.publishSettings()
 	return h
@@ -209,6 +211,7 @@ func (h *Heap) newSpan(size uintptr, preference preference) (*span, extent, erro
 		}
 	}
 	stale := h.pages.take(s, size)
+	h.choosePageSize(s)
 	h.boundCache()
 	return s, stale, nil
 }
@@ -232,11 +235,12 @@ func (h *Heap) free(address uintptr, ownsLists bool) error {
 	if err != nil {
 		return err
 	}
-	if ownsLists && s.class != 0 {
-		h.makeRoom(s.class)
-	}
+	class := s.class
 	h.account(size, 0)
 	h.retire(s, address, size, cached)
+	if ownsLists {
+		h.makeRoom(class)
+	}
 	return nil
 }
 

@@ -158,3 +158,19 @@ func TestSettingsComeFromTheParentOrTheMachine(t *testing.T) {
 	child := New(f.source, f.gauge, &Shared{Settings: settings, Generation: 1})
 	expect(t, "the child's settings", child.Stats().Settings, settings)
 }
+
+func TestScarceAddressesAreNotWasted(t *testing.T) {
+	f := newFixture(t, 64*mib)
+	f.source.scarce = true
+	odd, shrunk := f.untouched(33*mib), f.resized(f.untouched(200*mib), 2*mib)
+	expect(t, "bytes mapped", f.source.mapped.Load(), 35*mib)
+	f.release(odd, shrunk)
+}
+
+func TestASmallMachineGetsSmallerRegions(t *testing.T) {
+	f := newFixture(t, gib)
+	f.source.most.Store(300 * mib)
+	address := f.untouched(64)
+	expect(t, "bytes mapped", f.source.mapped.Load(), 256*mib)
+	f.release(address)
+}

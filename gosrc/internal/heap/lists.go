@@ -9,6 +9,7 @@ const (
 	listBudget   = 6 << 20
 	bytesPerList = 128 << 10
 	fewestListed = 8
+	mostStranded = 16 << 20
 
 	// Sizes count as changing if more than steadyClasses classes have missed within a window or two.
 	steadyClasses   = 4
@@ -55,9 +56,7 @@ func (h *Heap) FreeAndSpill(address uintptr) error { return h.free(address, true
 func (h *Heap) FlushLists() {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
-	for class := range uint8(Classes) {
-		h.spill(class, ListSlots)
-	}
+	h.spillFrom(1)
 	h.afterFree()
 }
 
@@ -82,27 +81,36 @@ func (h *Heap) refill(class uint8) {
 // changing, a block or two in every list outgrow the CPU's cache; merged, they serve
 // every size from the same warm lines.
 func (h *Heap) pool(missed uint8) {
-	first := classOf(smallestUnslabbed)
-	if !h.misses.add(missed - first) {
-		return
+	if first := classOf(smallestUnslabbed); h.misses.add(missed - first) {
+		h.spillFrom(first)
+		h.afterFree()
 	}
-	for class := first; class < Classes; class++ {
-		if h.shared.Lists[class].Count.Load() != 0 {
-			h.spill(class, ListSlots)
+}
+
+// makeRoom follows a free. It halves the list of class if that is full, or all lists if they
+// are over budget. A listed block keeps its whole slab, so if slabs are mostly empty, all go.
+func (h *Heap) makeRoom(class uint8) {
+	list := &h.shared.Lists[class]
+	switch live := h.liveBytes(); {
+	case h.pages.usedBytes > live+live/4+mostStranded:
+		h.spillFrom(1)
+	case class == 0:
+	case h.shared.Listed.Load()+list.Size > listBudget:
+		for class := range uint8(Classes) {
+			h.spill(class, (h.shared.Lists[class].Count.Load()+1)/2)
 		}
+	case list.Count.Load() == list.Capacity:
+		h.spill(class, list.Capacity/2)
 	}
 	h.afterFree()
 }
 
-// makeRoom halves the list of class if it is full, or all lists if they are over budget.
-func (h *Heap) makeRoom(class uint8) {
-	list := &h.shared.Lists[class]
-	if h.shared.Listed.Load()+list.Size > listBudget {
-		for class := range uint8(Classes) {
-			h.spill(class, (h.shared.Lists[class].Count.Load()+1)/2)
+// spillFrom empties the lists from class first up.
+func (h *Heap) spillFrom(first uint8) {
+	for class := first; class < Classes; class++ {
+		if h.shared.Lists[class].Count.Load() != 0 {
+			h.spill(class, ListSlots)
 		}
-	} else if list.Count.Load() == list.Capacity {
-		h.spill(class, list.Capacity/2)
 	}
 }
 

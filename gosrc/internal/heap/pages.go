@@ -214,7 +214,11 @@ func (p *pages) purge(s *span, start, end uintptr) uintptr {
 		return end - start
 	}
 	// Clean pages that share a huge page with these were faulted in with them.
-	from := max(s.address, vm.AlignDown(start, vm.HugePageSize))
-	p.source.Discard(from, min(s.end(), vm.AlignUp(end, vm.HugePageSize))-from)
+	from, to := max(s.address, vm.AlignDown(start, vm.HugePageSize)), min(s.end(), vm.AlignUp(end, vm.HugePageSize))
+	// The kernel would fill a partly discarded huge page up again.
+	for _, edge := range [...]uintptr{from, to} {
+		p.advise(s.region, vm.AlignDown(edge, vm.HugePageSize), vm.AlignUp(edge, vm.HugePageSize), false)
+	}
+	p.source.Discard(from, to-from)
 	return end - start
 }

@@ -1,13 +1,19 @@
 package heap
 
+import "ndheap/gosrc/internal/vm"
+
 // mapRegion returns a new clean span of at least size bytes.
 func (p *pages) mapRegion(size uintptr) (*span, error) {
 	p.regionSize, p.scarce = p.source.RegionSize()
-	s, err := p.mapExactly(max(size, p.regionSize))
-	if err != nil && size < p.regionSize {
-		return p.mapExactly(size)
+	try := max(size, p.regionSize)
+	if p.scarce && size > p.regionSize/8 { // the rest of a region might fit nothing
+		try = size
 	}
-	return s, err
+	for ; ; try = max(size, vm.AlignDown(try/2, vm.PageSize)) {
+		if s, err := p.mapExactly(try); err == nil || try == size {
+			return s, err
+		}
+	}
 }
 
 func (p *pages) mapExactly(size uintptr) (*span, error) {
@@ -42,6 +48,7 @@ func (p *pages) remapRegion(s *span, size uintptr) error {
 	if err := p.table.prepare(); err != nil {
 		return err
 	}
+	p.advise(s.region, s.address, s.end(), true) // mixed advice would make it several mappings
 	address, err := p.source.Remap(s.address, s.size, size)
 	if err != nil {
 		return err

@@ -88,7 +88,7 @@ func (h *Heap) planResize(address, size uintptr) (move, error) {
 func (h *Heap) resizeSpan(s *span, size, slack uintptr) bool {
 	needed := vm.AlignUp(size, vm.PageSize)
 	if needed <= s.size {
-		if needed < s.size && slack == 0 {
+		if needed < s.size && slack == 0 && !h.remap(s, needed) {
 			h.pages.release(h.pages.split(s, needed), cached)
 			h.afterFree()
 		}
@@ -99,16 +99,19 @@ func (h *Heap) resizeSpan(s *span, size, slack uintptr) bool {
 	}
 	if freeRun(s.right, needed-s.size) >= needed-s.size {
 		h.pages.extend(s, needed)
-	} else if s.size != s.region.size || !h.remap(s, needed) {
+	} else if !h.remap(s, needed) {
 		return false
 	}
 	h.boundCache()
 	return true
 }
 
-// remap moves a block that has a region to itself. Its entry goes first, because
+// remap resizes a block if it has a region to itself. Its entry goes first, because
 // another thread may map the old addresses as soon as they are free.
 func (h *Heap) remap(s *span, size uintptr) bool {
+	if s.size != s.region.size {
+		return false
+	}
 	entry := h.table.get(s.block)
 	h.table.withdraw(s)
 	if h.pages.remapRegion(s, size) != nil {

@@ -18,6 +18,10 @@ type Source interface {
 	Remap(address, size, newSize uintptr) (uintptr, error)
 	// Discard gives pages back; they then read as zero.
 	Discard(address, size uintptr)
+	// Advise says whether a range should get huge pages, as a new region does.
+	Advise(address, size uintptr, huge bool)
+	// Resident counts a range's bytes that take RAM. The range need not be mapped.
+	Resident(address, size uintptr) uintptr
 	Protect(address, size uintptr, accessible bool) error
 	Zero(address, size uintptr, threads int)
 	Copy(to, from, size uintptr, threads int)
@@ -28,8 +32,6 @@ const (
 	// Regions cost only addresses, and larger ones merge better.
 	roomyRegionSize  = 1 << 30
 	scarceRegionSize = 64 << 20
-	// Go aborts the process if it cannot map an arena or a thread's stack.
-	addressesLeftForGo = 160 << 20
 )
 
 type hostSource struct{ hugePages, strictOvercommit bool }
@@ -47,25 +49,21 @@ func (s hostSource) RegionSize() (uintptr, bool) {
 	return min(roomyRegionSize, vm.AlignUp(limit/32, vm.HugePageSize)), limited
 }
 
-func (s hostSource) spare() uintptr {
-	if _, scarce := s.RegionSize(); scarce {
-		return addressesLeftForGo
-	}
-	return 0
+func (s hostSource) Map(size uintptr) (uintptr, error) { return vm.Map(size, s.hugePages) }
+
+func (hostSource) Remap(address, size, newSize uintptr) (uintptr, error) {
+	return vm.Remap(address, size, newSize)
 }
 
-func (s hostSource) Map(size uintptr) (uintptr, error) {
-	return vm.WithSpare(s.spare(), func() (uintptr, error) { return vm.Map(size, s.hugePages) })
-}
-
-func (s hostSource) Remap(address, size, newSize uintptr) (uintptr, error) {
-	return vm.WithSpare(s.spare(), func() (uintptr, error) { return vm.Remap(address, size, newSize) })
+func (s hostSource) Advise(address, size uintptr, huge bool) {
+	vm.Advise(address, size, huge && s.hugePages)
 }
 
 func (hostSource) Protect(address, size uintptr, accessible bool) error {
 	return vm.Protect(address, size, accessible)
 }
 
+func (hostSource) Resident(address, size uintptr) uintptr   { return vm.Resident(address, size) }
 func (hostSource) Unmap(address, size uintptr)              { vm.Unmap(address, size) }
 func (hostSource) Discard(address, size uintptr)            { vm.Discard(address, size) }
 func (hostSource) Zero(address, size uintptr, threads int)  { vm.Zero(address, size, threads) }

@@ -13,6 +13,7 @@ type region struct {
 	address, size uintptr
 	first         *span
 	usedBytes     uintptr
+	hasSmallPages bool // part of it has been advised against huge pages
 }
 
 // A span is a run of pages in one state. Free neighbours never share a state.

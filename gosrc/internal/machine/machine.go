@@ -82,7 +82,7 @@ func (m *Machine) CPUs() int {
 
 // Resident is the process's RSS, and the part of it that no file backs.
 func (m *Machine) Resident() (total, anonymous uintptr) {
-	statm, page := m.read("proc/thread-self/statm"), uintptr(os.Getpagesize())
+	statm, page := m.read("proc/self/statm"), uintptr(os.Getpagesize())
 	total = number(statm, 1) * page
 	return total, total - min(total, number(statm, 2)*page)
 }

@@ -106,7 +106,7 @@ func TestCPUs(t *testing.T) {
 }
 
 func TestResidentAndOvercommit(t *testing.T) {
-	m := files{"proc/thread-self/statm": "900 100 30 1 0 50 0\n", "proc/sys/vm/overcommit_memory": "2\n"}.open(t)
+	m := files{"proc/self/statm": "900 100 30 1 0 50 0\n", "proc/sys/vm/overcommit_memory": "2\n"}.open(t)
 	page := uintptr(os.Getpagesize())
 	if total, anonymous := m.Resident(); total != 100*page || anonymous != 70*page {
 		t.Errorf("got %d and %d", total, anonymous)

@@ -19,7 +19,7 @@ func Zero(address, size uintptr, threads int) {
 		return
 	}
 	eachHugePage(address, size, threads, func(start, length uintptr) {
-		if resident(start, length) {
+		if Resident(start, length) == length {
 			clear(Bytes(start, length))
 		} else {
 			Discard(start, length)

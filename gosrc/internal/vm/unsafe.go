@@ -31,9 +31,15 @@ func DiscardValues[T any](values []T) {
 	}
 }
 
-// resident reports whether all of a range, at most a huge page long, is in RAM.
-func resident(address, size uintptr) bool {
+// Resident counts the bytes of a range that are in RAM. The range need not be mapped.
+func Resident(address, size uintptr) (total uintptr) {
 	var pages [HugePageSize / PageSize]byte
-	_, _, errno := unix.RawSyscall(unix.SYS_MINCORE, address, size, uintptr(unsafe.Pointer(&pages)))
-	return errno == 0 && bytes.IndexByte(pages[:size/PageSize], 0) < 0
+	for end := address + size; address < end; address += HugePageSize {
+		length := min(end-address, HugePageSize)
+		_, _, errno := unix.RawSyscall(unix.SYS_MINCORE, address, length, uintptr(unsafe.Pointer(&pages)))
+		if errno == 0 {
+			total += length - PageSize*uintptr(bytes.Count(pages[:length/PageSize], []byte{0}))
+		}
+	}
+	return total
 }

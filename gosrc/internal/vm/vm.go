@@ -38,28 +38,25 @@ func Map(size uintptr, hugePages bool) (uintptr, error) {
 	// A gap is left on both sides. Without it the kernel merges neighbouring
 	// regions, and fork fails once one mapping is larger than the machine.
 	padded := size + HugePageSize + PageSize
-	start, err := mmap(padded)
+	mapping, err := unix.MmapPtr(-1, 0, nil, padded, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("mapping %d bytes: %w", size, err)
 	}
+	start := uintptr(mapping)
 	address := AlignUp(start+1, HugePageSize)
 	Unmap(start, address-start)
 	Unmap(address+size, start+padded-(address+size))
+	Advise(address, size, hugePages)
+	return address, nil
+}
+
+// Advise sets the size of the pages that a range gets from now on.
+func Advise(address, size uintptr, hugePages bool) {
 	advice := unix.MADV_NOHUGEPAGE
 	if hugePages {
 		advice = unix.MADV_HUGEPAGE
 	}
 	_ = unix.Madvise(Bytes(address, size), advice) // kernels without huge pages refuse both
-	return address, nil
-}
-
-func mmap(size uintptr) (uintptr, error) {
-	start, err := unix.MmapPtr(-1, 0, nil, size,
-		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
-	if err != nil {
-		return 0, fmt.Errorf("mapping %d bytes: %w", size, err)
-	}
-	return uintptr(start), nil
 }
 
 // Unmap gives a range's addresses back.
@@ -107,18 +104,4 @@ func AddressLimit() (limit uintptr, limited bool) {
 		}
 	}
 	return uintptr(lowest), lowest != unix.RLIM_INFINITY
-}
-
-// WithSpare calls grow while holding spare more bytes of addresses, so that
-// whatever grow maps, that much is left afterwards.
-func WithSpare(spare uintptr, grow func() (uintptr, error)) (uintptr, error) {
-	if spare == 0 {
-		return grow()
-	}
-	held, err := mmap(spare)
-	if err != nil {
-		return 0, err
-	}
-	defer Unmap(held, spare)
-	return grow()
 }

@@ -51,7 +51,7 @@ func TestZeroLeavesUntouchedPagesOutOfRAM(t *testing.T) {
 	region := mapped(t, 4*mib)
 	Fill(region, 2*mib, 7)
 	Zero(region, 4*mib, 1)
-	if !resident(region, 2*mib) || resident(region+3*mib, PageSize) {
+	if Resident(region, 4*mib) != 2*mib {
 		t.Error("written pages should stay, and the rest not arrive")
 	}
 }
