@@ -42,7 +42,7 @@ NDHEAP, STOCK = Contender("ndheap"), Contender("stock")
 
 
 def find_peers() -> list[Contender]:
-    peers = [Contender("glibc tuned", {"GLIBC_TUNABLES": TUNED_GLIBC})]
+    peers = [Contender("stock primed"), Contender("glibc tuned", {"GLIBC_TUNABLES": TUNED_GLIBC})]
     for name, library in PRELOADED.items():
         if path := ctypes.util.find_library(library):
             peers.append(Contender(name, {"LD_PRELOAD": path}))

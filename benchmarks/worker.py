@@ -76,4 +76,7 @@ if __name__ == "__main__":
         import ndheap
 
         ndheap.install()
+    elif contender == "stock primed":
+        # Once glibc has freed a block just under 32 MiB, it keeps twice that much for reuse.
+        np.empty(30 * MIB, np.uint8)
     {"loop": time_loop, "churn": churn, "start-up": start_up}[measurement](*arguments)
