@@ -5,7 +5,7 @@ PYTHON ?= python3
 NUMPY ?= numpy
 VENV ?= .venv
 
-BIN := $(abspath $(VENV))/bin
+BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 SOURCES := setup.py pyproject.toml go.mod go.sum \
 	$(shell find gosrc python/hook python/ndheap ! -name '*_test.go' ! -path '*/__pycache__*')

@@ -103,3 +103,14 @@ def test_a_warm_loop_takes_no_page_faults(installed):
         for _ in range(10):
             (x + 1) * (x - 1)
     assert resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before < 20
+
+
+@pytest.mark.isolated
+@pytest.mark.parametrize("size", [256 * 1024, MIB, 3 * MIB, 8 * MIB])
+def test_many_barely_written_arrays_take_little_ram(size):
+    ndheap.install()
+    before, arrays = status_bytes(), []
+    for _ in range(2000):
+        arrays.append(np.zeros(size, np.uint8))
+        arrays[-1][:100] = 1
+    assert status_bytes() < before + 90 * MIB

@@ -7,12 +7,16 @@ import sys, __main__
 print(sys.argv, sys.path[0], __name__, __file__, __package__, __main__.__dict__ is globals())
 """
 POOL = """
-import multiprocessing, support
+import dataclasses, multiprocessing
+@dataclasses.dataclass
+class Result:
+    on_heap: bool
 def check(_):
-    return support.on_heap()
+    import support
+    return Result(support.on_heap())
 if __name__ == "__main__":
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        print(check(0), pool.map(check, [0]))
+        print(*pool.map(check, [0]), check(0))
 """
 
 
@@ -25,8 +29,8 @@ def run(*arguments):
     return run_python("-m", "ndheap", "run", *arguments)
 
 
-@pytest.mark.parametrize("program", [["my app/é.py"], ["my app"], ["-m", "tool"]])
-@pytest.mark.parametrize("arguments", [[], ["--limit", "1", "-m", "a b", "--", "-h"], ["--", "x"]])
+@pytest.mark.parametrize("program", [["my app/é.py"], ["my app"], ["-m", "tool"], ["-mtool"]])
+@pytest.mark.parametrize("arguments", [[], ["--limit", "1", "-mx", "a b", "--", "-h"], ["--", "x"]])
 def test_a_program_sees_what_python_would_show_it(tmp_path, program, arguments):
     (tmp_path / "my app").mkdir()
     for name in "my app/é.py", "my app/__main__.py", "tool.py":
@@ -52,8 +56,18 @@ def test_a_script_saved_on_windows_runs(tmp_path):
 def test_the_program_and_its_workers_are_on_the_heap(tmp_path):
     (tmp_path / "job.py").write_text(POOL)
     result = run("job.py")
-    assert result.stdout == "True [True]\n"
+    assert result.stdout == "Result(on_heap=True) Result(on_heap=True)\n"
     assert result.stderr.count("ndheap summary") == 1
+
+
+def test_a_program_can_set_numpys_variables_before_it_imports_numpy(tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import importlib.util, sys\n"
+        "print('numpy' in sys.modules, importlib.util.find_spec('numpy').name)\n"
+        "import support\n"
+        "print(support.on_heap())"
+    )
+    assert run("--limit", "none", "job.py").stdout == "False numpy\nTrue\n"
 
 
 def test_the_summary_blames_the_limit(tmp_path):

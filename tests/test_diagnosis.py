@@ -49,3 +49,20 @@ def test_verbose_reaches_stderr_where_logging_is_not_set_up():
     result = run_code("ndheap.install(verbose=True); np.ones(10**6); ndheap.trim(); np.ones(1)")
     assert "ndheap: mapped a region" in result.stderr
     assert "ndheap: gave back" in result.stderr
+
+
+def test_verbose_never_logs_from_inside_a_log_handler():
+    result = run_code("""
+        import logging, threading
+        class Allocating(logging.Handler):
+            def emit(self, record):
+                with not_reentrant:
+                    if record.name == "root":
+                        np.ones(10**6), ndheap.trim()
+                    print(record.name)
+        not_reentrant = threading.Lock()
+        logging.getLogger().addHandler(Allocating())
+        ndheap.install(verbose=True)
+        logging.warning("hello")
+    """)
+    assert result.stdout.startswith("root\nndheap\n")

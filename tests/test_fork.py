@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -143,31 +144,50 @@ def test_each_generation_gets_a_new_runtime_though_descriptors_recur():
 
 
 @pytest.mark.isolated
-def test_the_forking_thread_can_exit_in_the_child():
+@pytest.mark.parametrize("user", ["nobody", "the forking thread", "a later thread"])
+def test_a_child_forked_from_a_thread_ends_with_its_last_thread(user):
     ndheap.install()
+    reader, writer = os.pipe()
 
-    def finish_after(forking_thread):
-        wait_until(lambda: "zombie" in thread_state(forking_thread))
+    def outlive_the_forking_thread():
+        wait_until(lambda: len(sys._current_frames()) == 1)
         use_the_heap()
-        os._exit(0)
-
-    def thread_state(thread):
-        with open(f"/proc/self/task/{thread}/status") as status:
-            return status.read()
+        os.write(writer, b"done")
 
     def fork_and_return():
         np.zeros(2 * MIB)  # so that this thread has called Go
         if child := os.fork():
             children.append(child)
+        elif user == "a later thread":
+            threading.Thread(target=outlive_the_forking_thread).start()
         else:
-            threading.Thread(target=finish_after, args=[os.getpid()]).start()
+            if user == "the forking thread":
+                use_the_heap()
+            os.write(writer, b"done")
 
     children = []
-    for _ in range(20):
+    for _ in range(10):
         thread = threading.Thread(target=fork_and_return)
         thread.start()
         thread.join()
         join(children.pop())
+        assert os.read(reader, 4) == b"done"
+
+
+@pytest.mark.isolated
+def test_shrinking_an_inherited_array_copies_nothing():
+    ndheap.install()
+    array = np.zeros(500 * MIB, np.uint8)
+    array[:10_000] = 7
+
+    def child():
+        before = status_bytes()
+        for size in 499 * MIB, 5000, 10_000:
+            array.resize(size, refcheck=False)
+            assert status_bytes() < before + 50 * MIB
+        assert array.tolist() == [7] * 5000 + [0] * 5000
+
+    join(fork(child))
 
 
 @pytest.mark.isolated

@@ -1,5 +1,6 @@
 """What a Go runtime must not do to the process around it."""
 
+import mmap
 import os
 import resource
 import signal
@@ -133,3 +134,23 @@ def test_running_out_of_addresses_raises_and_recovers(size):
         assert ndheap.stats().live_bytes >= len(arrays) * size > 100 * MIB
     del arrays
     assert len(bytes(150 * MIB)) == 150 * MIB
+
+
+@pytest.mark.isolated
+@pytest.mark.parametrize(("name", "field"), [("RLIMIT_AS", "VmSize"), ("RLIMIT_DATA", "VmData")])
+def test_go_survives_other_code_using_up_a_ulimit(name, field):
+    ndheap.install(threads=8)
+    keeps_a_region = np.empty(1), np.empty(MIB)
+    resource.setrlimit(getattr(resource, name), [status_bytes(field) + 100 * MIB] * 2)
+    others = []
+    with pytest.raises(OSError, match="Cannot allocate"):
+        others.extend(mmap.mmap(-1, MIB // 16, mmap.MAP_PRIVATE) for _ in range(GIB))
+    for _ in range(50):
+        assert not np.zeros(60 * MIB, np.uint8)[-1]
+    del others, keeps_a_region
+
+
+def test_a_variable_that_would_abort_go_raises():
+    result = run_code("ndheap.install()", environment={"GOMEMLIMIT": "1G"})
+    assert "ValueError: GOMEMLIMIT is '1G'" in result.stderr
+    assert run_code("ndheap.install()", environment={"GOMEMLIMIT": "1GiB"}).returncode == 0

@@ -80,10 +80,11 @@ static void *heap_realloc(void *context, void *block, size_t size) {
     const ndheap_entry *entry = entry_of(block);
     if (!entry) return original.realloc(original.ctx, block, size);
     if (entry->generation == shared.generation) return (void *)go.resize((uintptr_t)block, size);
+    if (size <= entry->size) return free_inherited((char *)block + size, entry->size - size), block;
     /* Only a block that the same call has just made is resized without the GIL, so it is held here. */
     void *moved = heap_malloc(context, size);
     if (!moved) return NULL;
-    memcpy(moved, block, size < entry->size ? size : entry->size);
+    memcpy(moved, block, entry->size);
     free_inherited(block, entry->size);
     return moved;
 }

@@ -12,8 +12,8 @@
 #include <sys/stat.h>
 
 /* Go aborts if it lacks any of these at start-up. */
-#define GO_ADDRESSES ((size_t)1700 << 20)
-#define GO_WRITABLE ((size_t)128 << 20)
+#define GO_ADDRESSES ((size_t)1850 << 20)
+#define GO_WRITABLE ((size_t)288 << 20)
 #define GO_THREADS_AND_FILES 6
 
 /* While a thread keeps calling Go, the runtime's monitor polls every 20 us, which takes
@@ -55,9 +55,10 @@ static int check_resources(void) {
     int error = 0, roomy = addresses != MAP_FAILED && !mprotect(addresses, GO_WRITABLE, PROT_READ | PROT_WRITE);
     if (roomy) error = (intptr_t)hold_threads_and_files((void *)GO_THREADS_AND_FILES);
     if (addresses != MAP_FAILED) munmap(addresses, GO_ADDRESSES);
+    if (error && !hold_threads_and_files((void *)GO_THREADS_AND_FILES)) roomy = 0; /* no room for their stacks */
     if (!roomy) {
         PyErr_Format(PyExc_MemoryError,
-                     "cannot start the Go runtime: it needs %zu MiB of free address space, %zu MiB of it "
+                     "cannot start the Go runtime: it needs over %zu MiB of free address space, %zu MiB of it "
                      "writable; raise `ulimit -v` (RLIMIT_AS) or `ulimit -d` (RLIMIT_DATA)",
                      GO_ADDRESSES >> 20, GO_WRITABLE >> 20);
         return -1;
@@ -96,9 +97,8 @@ static void *open_copy(void) {
     if (done < image_size) {
         os_error(errno, "copying its library to a memfd");
     } else {
-        /* dlopen matches by path, and descriptor numbers recur. /proc/self is empty once
-         * the thread that forked has exited. */
-        char folder[PATH_MAX - 16] = "/proc/thread-self/fd/", path[PATH_MAX];
+        /* dlopen matches by path, and descriptor numbers recur. */
+        char folder[PATH_MAX - 16] = "/proc/self/fd/", path[PATH_MAX];
         do snprintf(path, sizeof path, "%s%d", strcat(folder, "./"), file);
         while (is_loaded(path));
         library = open_library(path);

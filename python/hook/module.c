@@ -11,9 +11,20 @@ static int has_repointed;
 
 static PyDataMem_Handler *handler_in(PyObject *capsule) { return PyCapsule_GetPointer(capsule, CAPSULE_NAME); }
 
+/* Not done on import, so that a program under `ndheap run` can still set NumPy's variables. */
+static int import_numpy(void) {
+    if (heap_capsule) return 0;
+    if (_import_array()) return -1;
+    if (!heap_capsule) { /* importing lets other threads run */
+        set_original_handler(handler_in(PyDataMem_DefaultHandler));
+        heap_capsule = PyCapsule_New(&heap_handler, CAPSULE_NAME, NULL);
+    }
+    return heap_capsule ? 0 : -1;
+}
+
 /* Returns -1 with an exception set if it cannot tell. */
 static int heap_is_current(void) {
-    PyObject *capsule = PyDataMem_GetHandler();
+    PyObject *capsule = import_numpy() ? NULL : PyDataMem_GetHandler();
     if (!capsule) return -1;
     int is_current = handler_in(capsule) == &heap_handler;
     Py_DECREF(capsule);
@@ -68,6 +79,7 @@ static PyObject *call_on_heap(PyObject *module, PyObject *const *arguments, Py_s
 
 /* The current handler is a context variable. Its default is what every thread and task shares. */
 static PyObject *set_installed(PyObject *module, PyObject *installed) {
+    if (import_numpy()) return NULL;
     PyDataMem_Handler *current = handler_in(PyDataMem_DefaultHandler);
     if (!has_repointed && installed == Py_True) {
         set_original_handler(current);
@@ -101,11 +113,4 @@ static PyMethodDef methods[] = {
 
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ndheap._hook", .m_size = -1, .m_methods = methods};
 
-PyMODINIT_FUNC PyInit__hook(void) {
-    import_array();
-    if (!heap_capsule) {
-        set_original_handler(handler_in(PyDataMem_DefaultHandler));
-        if (!(heap_capsule = PyCapsule_New(&heap_handler, CAPSULE_NAME, NULL))) return NULL;
-    }
-    return PyModule_Create(&definition);
-}
+PyMODINIT_FUNC PyInit__hook(void) { return PyModule_Create(&definition); }

@@ -13,6 +13,13 @@ PyObject *on_events;
 static char *core_path;
 static int use_huge_pages, has_warned;
 static char *attach_error;
+static pthread_key_t forking_thread;
+
+/* A child forked from a thread ends with its last thread, and Go's never end. */
+static void end_with_python_threads(void *unused) {
+    while (Py_IsInitialized() && PyInterpreterState_ThreadHead(PyInterpreterState_Main())) usleep(50000);
+    if (core_library) exit(0);
+}
 
 static void before_fork(void) {
     if (go.before_fork) go.before_fork();
@@ -21,6 +28,7 @@ static void before_fork(void) {
 static void in_child(void) {
     uint16_t generation = shared.generation + (core_library != NULL);
     forget_go();
+    pthread_setspecific(forking_thread, &forking_thread);
     memset(&shared, 0, offsetof(ndheap_shared, settings));
     shared.generation = generation;
     go = (ndheap_functions){0};
@@ -29,7 +37,9 @@ static void in_child(void) {
 
 int prepare_runtime(const char *path, int huge_pages) {
     if (core_path) return 0;
-    if (!(core_path = strdup(path)) || pthread_atfork(before_fork, NULL, in_child)) return PyErr_NoMemory(), -1;
+    if (!(core_path = strdup(path)) || pthread_key_create(&forking_thread, end_with_python_threads) ||
+        pthread_atfork(before_fork, NULL, in_child))
+        return PyErr_NoMemory(), -1;
     use_huge_pages = huge_pages;
     return 0;
 }

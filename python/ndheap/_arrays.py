@@ -1,22 +1,23 @@
 """Arrays on the heap, with or without `install`."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, SupportsIndex
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
 
 from . import _hook, _runtime
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
 
 _Shape = SupportsIndex | Sequence[SupportsIndex]
 
 
 def empty(
     shape: _Shape,
-    dtype: "np.typing.DTypeLike" = float,
+    dtype: "DTypeLike" = float,
     order: Literal["C", "F"] = "C",
     *,
     kind: str = "host",
-) -> "np.typing.NDArray[Any]":
+) -> "NDArray[Any]":
     """Return an uninitialised array on the heap, as `numpy.empty` does.
 
     Parameters
@@ -28,20 +29,22 @@ def empty(
 
     Examples
     --------
-    >>> empty((2, 3), np.float32).ctypes.data % 64
+    >>> empty((2, 3), "float32").ctypes.data % 64
     0
     """
+    import numpy as np
+
     _prepare(kind)
     return _hook.call_on_heap(np.empty, shape, dtype, order)
 
 
 def zeros(
     shape: _Shape,
-    dtype: "np.typing.DTypeLike" = float,
+    dtype: "DTypeLike" = float,
     order: Literal["C", "F"] = "C",
     *,
     kind: str = "host",
-) -> "np.typing.NDArray[Any]":
+) -> "NDArray[Any]":
     """Return an array of zeros on the heap. It takes the arguments of `empty`.
 
     Examples
@@ -49,6 +52,8 @@ def zeros(
     >>> zeros(3)
     array([0., 0., 0.])
     """
+    import numpy as np
+
     _prepare(kind)
     return _hook.call_on_heap(np.zeros, shape, dtype, order)
 

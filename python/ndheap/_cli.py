@@ -10,7 +10,8 @@ import runpy
 import sys
 import types
 
-from ._heap import install, stats
+from ._heap import install_once_numpy_is_imported, stats
+from ._settings import Changes
 
 
 def main() -> None:
@@ -31,14 +32,15 @@ def main() -> None:
     run.add_argument(
         "program", nargs=argparse.REMAINDER, help="the script or module, and its arguments"
     )
-    options = parser.parse_args()
+    options = parser.parse_args(_with_module_apart(sys.argv[1:]))
     program = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not program:
         run.error("expected a script, or -m and a module")
     if not options.is_module and not os.path.exists(program[0]):
         run.error(f"cannot open {program[0]!r}: no such file or folder")
+    settings: Changes = {} if options.limit is None else {"limit": options.limit}
     try:
-        install() if options.limit is None else install(limit=options.limit)
+        install_once_numpy_is_imported(**settings)
     except (ValueError, MemoryError, OSError) as error:
         run.error(str(error))
     atexit.register(_print_summary, os.getpid())
@@ -49,10 +51,21 @@ def main() -> None:
         sys.exit(1)
 
 
+def _with_module_apart(arguments: list[str]) -> list[str]:
+    """Python takes ``-mpytest`` for ``-m pytest``."""
+    for index, argument in enumerate(arguments[1:], 1):
+        if argument.startswith("-m") and argument != "-m":
+            return [*arguments[:index], "-m", argument[2:], *arguments[index + 1 :]]
+        if not argument.startswith("--limit") and arguments[index - 1] != "--limit":
+            break
+    return arguments
+
+
 def _run_as_main(program: list[str], is_module: bool) -> None:
     # runpy's public functions put the old __main__ back on return, which breaks
     # pickling in threads and exit handlers that outlive the script's last line.
-    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    module = types.ModuleType("__main__")
+    sys.modules.update(__main__=module, __mp_main__=module)  # the second is its name in workers
     vars(module)["__builtins__"] = builtins
     sys.argv[:] = program
     run_module = runpy._run_module_as_main  # type: ignore[attr-defined]

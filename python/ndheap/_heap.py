@@ -3,11 +3,12 @@
 import contextvars
 import json
 import multiprocessing
+import sys
 import warnings
 from collections.abc import Mapping
 from typing import Any, Unpack
 
-from . import _hook, _runtime, _settings
+from . import _after_numpy, _hook, _runtime, _settings
 from ._settings import Changes, Settings
 from ._stats import Stats
 
@@ -30,6 +31,17 @@ def install(**settings: Unpack[Changes]) -> None:
         If a ``ulimit`` leaves the Go runtime no room to start.
     """
     configure(**settings)
+    _take_over()
+
+
+def install_once_numpy_is_imported(**settings: Unpack[Changes]) -> None:
+    """Leave a program time to set the variables that NumPy and its BLAS read on import."""
+    configure(**settings)
+    _after_numpy.call(_take_over)
+
+
+def _take_over() -> None:
+    _after_numpy.cancel()
     _hook.set_installed(True)
     if not _is_installed():
         _hook.set_installed(False)
@@ -41,6 +53,7 @@ def install(**settings: Unpack[Changes]) -> None:
 
 def uninstall() -> None:
     """Make NumPy allocate for itself again. Arrays on the heap stay valid."""
+    _after_numpy.cancel()
     _hook.set_installed(False)
 
 
@@ -92,6 +105,8 @@ def trim() -> int:
 
 
 def _is_installed() -> bool:
+    if "numpy" not in sys.modules:
+        return _after_numpy.is_waiting()
     return contextvars.Context().run(_hook.allocates_on_heap)
 
 
@@ -104,7 +119,7 @@ class _Inheritance:
 
 def _inherit(installed: bool, settings: Mapping[str, Any]) -> _Inheritance:
     try:
-        (install if installed else configure)(**settings)
+        (install_once_numpy_is_imported if installed else configure)(**settings)
     except (MemoryError, OSError, RuntimeError, ValueError) as error:
         # A pool restarts a worker that fails here for ever, and its caller hangs.
         warnings.warn(f"this worker runs without ndheap: {error}", RuntimeWarning, stacklevel=1)

@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
 from typing import Any
 
-from . import _hook, _settings
+from . import _hook, _settings, _verbose
 
 _has_read_environment = False
 
@@ -13,6 +14,7 @@ def start() -> None:
     """Apply the ``NDHEAP_*`` variables, once. Forked children inherit the result."""
     global _has_read_environment
     if not _has_read_environment:
+        _check_go_environment()
         _call("Configure", json.dumps(_settings.from_environment(os.environ)))
         _has_read_environment = True
 
@@ -23,6 +25,13 @@ def call(name: str, *arguments: object) -> Any:
     return _call(name, *arguments)
 
 
+def _check_go_environment() -> None:
+    """Go aborts the process if it cannot read this variable."""
+    text = os.environ.get("GOMEMLIMIT", "")
+    if not re.fullmatch(r"|off|[0-9]{1,18}B?|[0-9]{1,9}[KMG]iB|[0-9]{1,6}TiB", text):
+        raise ValueError(f'GOMEMLIMIT is {text!r}; expected "off" or a size such as "512MiB"')
+
+
 def _call(name: str, *arguments: object) -> Any:
     reply = json.loads(_hook.call(f"bridge_{name}", *arguments))
     if "error" in reply:
@@ -30,22 +39,9 @@ def _call(name: str, *arguments: object) -> Any:
     return reply["value"]
 
 
-def _log_events() -> None:
-    import logging  # slow to import, and only verbose mode needs it
-
-    logger = logging.getLogger("ndheap")
-    if logger.level == logging.NOTSET:
-        logger.setLevel(logging.INFO)
-    for message in _call("Events") or ():
-        if logger.hasHandlers():
-            logger.info(message)
-        elif logger.isEnabledFor(logging.INFO) and logging.lastResort:
-            logging.lastResort.emit(logging.makeLogRecord({"msg": f"ndheap: {message}"}))
-
-
 _folder, _hook_file = os.path.split(os.path.abspath(_hook.__file__))
 _hook.prepare(
     os.fsencode(os.path.join(_folder, _hook_file.replace("_hook", "_core"))),
     os.environ.get("NUMPY_MADVISE_HUGEPAGE") != "0",
-    _log_events,
+    _verbose.Relay(lambda: _call("Events") or []).wake,
 )

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-import numpy as np
-
 from ._sizes import parse_size
 
 _NO_LIMIT = 2**63 - 1
@@ -86,6 +84,8 @@ def from_environment(environment: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _limit(name: str, value: Any) -> dict[str, Any]:
+    if isinstance(value, str) and value.strip().lower() == "none":
+        value = None
     if not (isinstance(value, str) and value.rstrip().endswith("%")):
         size = _NO_LIMIT if value is None else min(parse_size(name, value), _NO_LIMIT)
         return {"limit_bytes": size, "limit_percent": 0}
@@ -122,7 +122,7 @@ def _keep_seconds(name: str, value: Any) -> dict[str, Any]:
 
 def _flag(setting: str) -> tuple["_Check", "_Read"]:
     def check(name: str, value: Any) -> dict[str, Any]:
-        if not isinstance(value, int | np.bool_) or value not in (True, False):
+        if getattr(value, "ndim", 0) or value not in (True, False):
             raise TypeError(f"{name} is {value!r}; expected True or False")
         return {setting: bool(value)}
 
