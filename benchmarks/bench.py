@@ -72,13 +72,13 @@ def allocation_heavy(rounds: int) -> None:
     worst = min(ratios[-1] for ratios in table)
     stock_faults, own_faults = np.sum(faults, axis=0)
     share = own_faults / stock_faults
-    target("against stock", f"{means[0]:.2f}x", "2x", means[0] >= 2)
+    target("against stock", f"{means[0]:.3f}x", "2x", means[0] >= 2)
     name, closest = min(
         zip((peer.name for peer in peers), means[1:-1], strict=True), key=lambda pair: pair[1]
     )
-    target(f"against the best single peer, {name}", f"{closest:.2f}x", "1x", closest >= 1)
-    target("against each row's best peer", f"{means[-1]:.2f}x", "1x", means[-1] >= 1)
-    target("worst row against its best peer", f"{worst:.2f}x", "0.9x", worst >= 0.9)
+    target(f"against the best single peer, {name}", f"{closest:.3f}x", "1x", closest >= 1)
+    target("against each row's best peer", f"{means[-1]:.3f}x", "1x", means[-1] >= 1)
+    target("worst row against its best peer", f"{worst:.3f}x", "0.9x", worst >= 0.9)
     target("page faults", f"{share:.3%} of stock's", "under 1%", share < 0.01)
 
 
@@ -92,12 +92,12 @@ def small_and_compute_bound(rounds: int) -> None:
         ratios.append((result.speed_up(STOCK), result.speed_up(twin)))
         row(loop.name, *ratios[-1])
     worst = min(map(geometric_mean, ratios))
-    target("worst row", f"{worst:.2f}x", "1x", worst >= 1)
+    target("worst row", f"{worst:.3f}x", "1x", worst >= 1)
 
 
 def memory(rounds: int) -> None:
     print("\nEver-changing sizes (one run each), and RSS 10 s after freeing everything")
-    row("", "seconds", "live MiB", "peak RSS MiB", "left MiB")
+    row("", "warm seconds", "live MiB", "peak RSS MiB", "left MiB")
     for contender in [STOCK, *find_peers(), NDHEAP]:
         figures = contender.measure("churn")
         live, peak, left = (figures[name] / MIB for name in ("peak_live", "peak_rss", "left"))

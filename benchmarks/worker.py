@@ -40,8 +40,10 @@ def churn() -> None:
     """Keep replacing arrays with others of a size never seen before, then free them all."""
     rng = np.random.default_rng(0)
     arrays = [np.empty(0)] * 48
-    peak_live, at_start, start = 0, process_bytes(), time.perf_counter()
-    for _ in range(4000):
+    peak_live, at_start = 0, process_bytes()
+    for step in range(4000):
+        if step == 2000:  # before this, a hypervisor's first touch of each page can swamp the rest
+            start = time.perf_counter()
         slot = rng.integers(len(arrays))
         arrays[slot] = np.empty(0)
         arrays[slot] = np.ones(int(2 ** rng.uniform(17, 26)), np.uint8)

@@ -47,6 +47,7 @@ type Heap struct {
 	events events
 
 	outstandingBlocks uintptr
+	liveSinceSpill    uintptr // the most live bytes since the lists were last emptied for stranding slabs
 	guards            int
 	counters          counters
 	pressure          pressure

@@ -88,12 +88,16 @@ func (h *Heap) pool(missed uint8) {
 }
 
 // makeRoom follows a free. It halves the list of class if that is full, or all lists if they
-// are over budget. A listed block keeps its whole slab, so if slabs are mostly empty, all go.
+// are over budget. A listed block keeps its whole slab, so all go while a shrinking
+// heap leaves its slabs mostly empty.
 func (h *Heap) makeRoom(class uint8) {
 	list := &h.shared.Lists[class]
-	switch live := h.liveBytes(); {
-	case h.pages.usedBytes > live+live/4+mostStranded:
+	live := h.liveBytes()
+	h.liveSinceSpill = max(h.liveSinceSpill, live)
+	switch {
+	case live <= h.liveSinceSpill/8*7 && h.pages.usedBytes > live+live/4+mostStranded:
 		h.spillFrom(1)
+		h.liveSinceSpill = live
 	case class == 0:
 	case h.shared.Listed.Load()+list.Size > listBudget:
 		for class := range uint8(Classes) {

@@ -7,7 +7,7 @@ const (
 	smallestProbed = 128 << 10
 	// A block that fits in the caller's CPU cache is faster to use if the caller wrote it.
 	largestUnshared = 32 << 20
-	bytesPerThread  = 8 << 20
+	pieceSize       = 8 << 20
 )
 
 // Zero makes a range read as zero without making any of it resident: pages in
@@ -18,18 +18,23 @@ func Zero(address, size uintptr, threads int) {
 		clear(Bytes(address, size))
 		return
 	}
-	eachHugePage(address, size, threads, func(start, length uintptr) {
-		if Resident(start, length) == length {
-			clear(Bytes(start, length))
-		} else {
-			Discard(start, length)
-		}
-	})
+	eachPiece(address, size, pieceSize, threads, zeroPiece)
+}
+
+func zeroPiece(address, size uintptr) {
+	switch resident := Resident(address, size); {
+	case resident == size:
+		clear(Bytes(address, size))
+	case resident == 0 || size <= HugePageSize:
+		Discard(address, size)
+	default:
+		eachPiece(address, size, HugePageSize, 1, zeroPiece)
+	}
 }
 
 // Copy copies between ranges that do not overlap and need not be aligned.
 func Copy(to, from, size uintptr, threads int) {
-	eachHugePage(to, size, threads, func(start, length uintptr) {
+	eachPiece(to, size, pieceSize, threads, func(start, length uintptr) {
 		copy(Bytes(start, length), Bytes(from+(start-to), length))
 	})
 }
@@ -42,16 +47,15 @@ func Fill(address, size uintptr, value byte) {
 	}
 }
 
-// eachHugePage cuts at huge-page boundaries, so two threads never fault the same page.
-func eachHugePage(address, size uintptr, threads int, work func(start, length uintptr)) {
+// eachPiece cuts at multiples of unit, itself whole huge pages, so two threads never fault the same page.
+func eachPiece(address, size, unit uintptr, threads int, work func(start, length uintptr)) {
 	if size <= largestUnshared {
 		threads = 1
 	}
-	first, end := AlignDown(address, HugePageSize), address+size
-	count := (AlignUp(end, HugePageSize) - first) / HugePageSize
-	parallel.For(int(count), min(threads, int(size/bytesPerThread)), func(index int) {
-		page := first + uintptr(index)*HugePageSize
-		start := max(page, address)
-		work(start, min(page+HugePageSize, end)-start)
+	first, end := AlignDown(address, unit), address+size
+	parallel.For(int((AlignUp(end, unit)-first)/unit), threads, func(index int) {
+		piece := first + uintptr(index)*unit
+		start := max(piece, address)
+		work(start, min(piece+unit, end)-start)
 	})
 }

@@ -33,9 +33,9 @@ func DiscardValues[T any](values []T) {
 
 // Resident counts the bytes of a range that are in RAM. The range need not be mapped.
 func Resident(address, size uintptr) (total uintptr) {
-	var pages [HugePageSize / PageSize]byte
-	for end := address + size; address < end; address += HugePageSize {
-		length := min(end-address, HugePageSize)
+	var pages [pieceSize / PageSize]byte
+	for end := address + size; address < end; address += pieceSize {
+		length := min(end-address, pieceSize)
 		_, _, errno := unix.RawSyscall(unix.SYS_MINCORE, address, length, uintptr(unsafe.Pointer(&pages)))
 		if errno == 0 {
 			total += length - PageSize*uintptr(bytes.Count(pages[:length/PageSize], []byte{0}))
