@@ -53,8 +53,6 @@ func blockSize(size uintptr) uintptr {
 	return vm.AlignUp(min(size, maxBlock), Alignment)
 }
 
-func isSlabbed(class uint8) bool { return class != 0 && classSize(class) < smallestUnslabbed }
-
 // slabSlots is the number of blocks in a slab: they fill whole pages exactly, and
 // are few, because one survivor keeps its whole slab resident.
 func slabSlots(class uint8) uintptr {

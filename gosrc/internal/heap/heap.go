@@ -153,7 +153,9 @@ func (h *Heap) carve(r request) (carving, error) {
 				return b, err
 			}
 		}
-		b.address = h.takeSlot(class)
+		var slot [1]uintptr
+		h.takeSlots(class, slot[:])
+		b.address = slot[0]
 		b.stale = b.extent
 		return b, nil
 	}
@@ -261,18 +263,20 @@ func (h *Heap) retire(s *span, address, size uintptr, state spanState) {
 	if h.shared.Settings.Debug && state == cached {
 		h.poison(address, size, freedPoison)
 	}
-	h.giveBack(s, address, state)
+	h.giveBack(s, []uintptr{address}, state)
 	h.afterFree()
 }
 
-func (h *Heap) giveBack(s *span, address uintptr, state spanState) {
-	h.outstandingBlocks--
-	if isSlabbed(s.class) && !h.returnSlot(s, address) {
-		return
+// giveBack frees the leading blocks that are in span s, and returns how many.
+func (h *Heap) giveBack(s *span, blocks []uintptr, state spanState) int {
+	count, empty := 1, true
+	if isSlabbed(s.class) {
+		count, empty = h.returnSlots(s, blocks)
 	}
-	h.table.withdraw(s)
-	if s.guarded && !h.unguard(s) {
-		return
+	if h.outstandingBlocks -= uintptr(count); empty {
+		if h.table.withdraw(s); !s.guarded || h.unguard(s) {
+			h.pages.release(s, state)
+		}
 	}
-	h.pages.release(s, state)
+	return count
 }

@@ -174,3 +174,18 @@ func TestASmallMachineGetsSmallerRegions(t *testing.T) {
 	expect(t, "bytes mapped", f.source.mapped.Load(), 256*mib)
 	f.release(address)
 }
+
+func TestEveryOffsetInASlabFindsItsSlotOrNone(t *testing.T) {
+	for class := uint8(1); isSlabbed(class); class++ {
+		s, size := span{class: class}, classSize(class)
+		for offset := range slabSlots(class) * size {
+			var want uint64
+			if offset%size == 0 {
+				want = 1 << (offset / size)
+			}
+			if got := s.slotBit(offset); got != want {
+				t.Fatalf("class %d, offset %d: got %b, want %b", class, offset, got, want)
+			}
+		}
+	}
+}

@@ -64,17 +64,13 @@ func (h *Heap) FlushLists() {
 func (h *Heap) refill(class uint8) {
 	list := &h.shared.Lists[class]
 	room := (h.shared.ListBudget.Load() - min(h.shared.ListBudget.Load(), h.shared.Listed.Load())) / list.Size
-	first := list.Count.Load()
-	count := first
-	for ; count < list.Capacity && room > 0 && h.slabs[class].first != nil; room-- {
-		h.shared.Blocks[class][count] = h.takeSlot(class)
-		count++
-	}
+	blocks := h.shared.Blocks[class][list.Count.Load():list.Capacity]
+	count := uint64(h.takeSlots(class, blocks[:min(uint64(len(blocks)), room)]))
 	// The hook pops from the end, and ascending addresses prefetch better.
-	slices.Reverse(h.shared.Blocks[class][first:count])
-	list.Count.Store(count)
-	h.shared.Outstanding.Add(uint64(count-first) * list.Size)
-	h.shared.Listed.Add(uint64(count-first) * list.Size)
+	slices.Reverse(blocks[:count])
+	list.Count.Add(uint32(count))
+	h.shared.Outstanding.Add(count * list.Size)
+	h.shared.Listed.Add(count * list.Size)
 }
 
 // pool precedes an unslabbed request that its list could not serve. When sizes keep
@@ -125,8 +121,8 @@ func (h *Heap) spill(class uint8, count uint32) {
 	if count = min(count, uint32(len(blocks))); count == 0 {
 		return
 	}
-	for _, address := range blocks[:count] {
-		h.giveBack(h.pages.records.byID[h.table.get(address).Span], address, cached)
+	for rest := blocks[:count]; len(rest) > 0; {
+		rest = rest[h.giveBack(h.pages.records.byID[h.table.get(rest[0]).Span], rest, cached):]
 	}
 	list.Count.Store(uint32(copy(blocks, blocks[count:])))
 	h.shared.Listed.Add(-uint64(count) * list.Size)

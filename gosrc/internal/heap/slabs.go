@@ -2,7 +2,21 @@ package heap
 
 import "math/bits"
 
-func allSlots(class uint8) uint64 { return 1<<slabSlots(class) - 1 }
+// A slabShape holds what would otherwise be worked out for every block.
+type slabShape struct {
+	slotSize   uintptr // 0 for a class without slabs
+	reciprocal uintptr // 2^32 / slotSize, rounded up: exact for offsets within a slab
+	allSlots   uint64
+}
+
+var slabShapes = func() (shapes [1 << 8]slabShape) {
+	for class := uint8(1); classSize(class) < smallestUnslabbed; class++ {
+		shapes[class] = slabShape{classSize(class), 1<<32/classSize(class) + 1, 1<<slabSlots(class) - 1}
+	}
+	return shapes
+}()
+
+func isSlabbed(class uint8) bool { return slabShapes[class].slotSize != 0 }
 
 // addSlab cuts a new span into blocks of one class.
 func (h *Heap) addSlab(class uint8) error {
@@ -10,41 +24,49 @@ func (h *Heap) addSlab(class uint8) error {
 	if err != nil {
 		return err
 	}
-	s.class, s.freeSlots = class, allSlots(class)
+	s.class, s.freeSlots = class, slabShapes[class].allSlots
 	h.table.publish(s, classSize(class))
 	h.slabs[class].push(bySize, s)
 	return nil
 }
 
-// takeSlot needs a slab of that class with room.
-func (h *Heap) takeSlot(class uint8) uintptr {
-	s := h.slabs[class].first
-	slot := uintptr(bits.TrailingZeros64(s.freeSlots))
-	if s.freeSlots &^= 1 << slot; s.freeSlots == 0 {
-		h.slabs[class].remove(bySize, s)
+// takeSlots fills as much of blocks as the slabs of class allow, and returns how much.
+func (h *Heap) takeSlots(class uint8, blocks []uintptr) (count int) {
+	size := slabShapes[class].slotSize
+	for s := h.slabs[class].first; s != nil && count < len(blocks); s = h.slabs[class].first {
+		free := s.freeSlots
+		for ; free != 0 && count < len(blocks); free, count = free&(free-1), count+1 {
+			blocks[count] = s.address + uintptr(bits.TrailingZeros64(free))*size
+		}
+		if s.freeSlots = free; free == 0 {
+			h.slabs[class].remove(bySize, s)
+		}
 	}
-	h.outstandingBlocks++
-	return s.address + slot*classSize(class)
+	h.outstandingBlocks += uintptr(count)
+	return count
 }
 
 // slotBit is the bit of the block that starts at address, or 0 if none does.
 func (s *span) slotBit(address uintptr) uint64 {
-	offset, size := uint32(address-s.address), uint32(classSize(s.class))
-	if offset%size != 0 {
-		return 0
+	offset, shape := address-s.address, &slabShapes[s.class]
+	if slot := offset * shape.reciprocal >> 32; slot*shape.slotSize == offset {
+		return 1 << (slot % maxSlots)
 	}
-	return 1 << (offset / size)
+	return 0
 }
 
-// returnSlot reports whether the slab is now empty, and so in no list.
-func (h *Heap) returnSlot(s *span, address uintptr) bool {
-	if s.freeSlots == 0 {
+// returnSlots takes back the leading blocks that are in slab s, and returns how many.
+// If that empties the slab, it is then in no list.
+func (h *Heap) returnSlots(s *span, blocks []uintptr) (count int, empty bool) {
+	free := s.freeSlots
+	if free == 0 {
 		h.slabs[s.class].push(bySize, s)
 	}
-	s.freeSlots |= s.slotBit(address)
-	if uintptr(bits.OnesCount64(s.freeSlots))*classSize(s.class) < s.size {
-		return false
+	for ; count < len(blocks) && blocks[count]-s.address < s.size; count++ {
+		free |= s.slotBit(blocks[count])
 	}
-	h.slabs[s.class].remove(bySize, s)
-	return true
+	if s.freeSlots, empty = free, free == slabShapes[s.class].allSlots; empty {
+		h.slabs[s.class].remove(bySize, s)
+	}
+	return count, empty
 }

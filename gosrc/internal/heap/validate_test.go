@@ -108,8 +108,8 @@ func (h *Heap) validateBlocks(s *span, c *census) error {
 			return fmt.Errorf("slab %+v has entry %+v", *s, entry)
 		}
 	}
-	taken := uintptr(bits.OnesCount64(allSlots(s.class) &^ s.freeSlots))
-	if taken == 0 || s.freeSlots&^allSlots(s.class) != 0 || s.size != size*slabSlots(s.class) {
+	taken := uintptr(bits.OnesCount64(slabShapes[s.class].allSlots &^ s.freeSlots))
+	if taken == 0 || s.freeSlots&^slabShapes[s.class].allSlots != 0 || s.size != size*slabSlots(s.class) {
 		return fmt.Errorf("slab %+v is empty or misshapen", *s)
 	}
 	if c.blocks, c.blockSize = c.blocks+taken, c.blockSize+taken*size; s.freeSlots != 0 {
