@@ -139,8 +139,10 @@ def test_running_out_of_addresses_raises_and_recovers(size):
 @pytest.mark.isolated
 @pytest.mark.parametrize(("name", "field"), [("RLIMIT_AS", "VmSize"), ("RLIMIT_DATA", "VmData")])
 def test_go_survives_other_code_using_up_a_ulimit(name, field):
-    ndheap.install(threads=8)
+    ndheap.install(threads=64)
     keeps_a_region = np.empty(1), np.empty(MIB)
+    for _ in range(2):  # the side table may need more addresses for a block's place
+        np.empty(60 * MIB, np.uint8)
     resource.setrlimit(getattr(resource, name), [status_bytes(field) + 100 * MIB] * 2)
     others = []
     with pytest.raises(OSError, match="Cannot allocate"):
@@ -148,6 +150,20 @@ def test_go_survives_other_code_using_up_a_ulimit(name, field):
     for _ in range(50):
         assert not np.zeros(60 * MIB, np.uint8)[-1]
     del others, keeps_a_region
+
+
+def test_go_threads_take_small_stacks_whatever_the_ulimit():
+    def enlarge_stacks():
+        resource.setrlimit(resource.RLIMIT_STACK, (GIB // 2, GIB // 2))
+
+    code = """
+        from support import status_bytes
+        before = status_bytes("VmData")
+        ndheap.stats()
+        print(status_bytes("VmData") - before)
+    """
+    result = run_code(code, preexec_fn=enlarge_stacks, environment={"OPENBLAS_NUM_THREADS": "1"})
+    assert int(result.stdout) < GIB // 2
 
 
 def test_a_variable_that_would_abort_go_raises():

@@ -5,7 +5,7 @@
 package abi
 
 /*
-#cgo LDFLAGS: -Wl,--wrap=mmap -Wl,--wrap=malloc -Wl,--wrap=pthread_create
+#cgo LDFLAGS: -Wl,--wrap=mmap -Wl,--wrap=malloc -Wl,--wrap=pthread_attr_init -Wl,--wrap=pthread_create
 #include "abi.h"
 
 void ndheap_hold_reserve(void);

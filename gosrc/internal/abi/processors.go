@@ -3,6 +3,8 @@ package abi
 import (
 	"runtime"
 	"sync/atomic"
+
+	"ndheap/gosrc/internal/parallel"
 )
 
 const (
@@ -14,6 +16,7 @@ const (
 // A thread that has called Go keeps one of the scheduler's processors for up to
 // 10 ms afterwards, and a thread that finds none free waits that long, holding the
 // GIL. So GOMAXPROCS follows the number of callers, each of which is a goroutine.
+// Helpers do not count: they pile up when cores are short, and more threads would not help.
 var processors struct {
 	cpus    int
 	current atomic.Int64
@@ -27,7 +30,8 @@ func countCall() {
 }
 
 func growProcessors() {
-	needed := min(processors.cpus+runtime.NumGoroutine(), max(mostProcessors, processors.cpus))
+	callers := runtime.NumGoroutine() - parallel.Helpers()
+	needed := min(processors.cpus+callers, max(mostProcessors, processors.cpus))
 	if int64(needed) > processors.current.Load() {
 		processors.current.Store(int64(needed + spareProcessors))
 		runtime.GOMAXPROCS(needed + spareProcessors)

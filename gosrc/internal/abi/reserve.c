@@ -7,9 +7,11 @@
 
 #define PIECE ((size_t)2 << 20)
 #define PIECES 80
+#define THREAD_STACK ((size_t)1 << 20)
 
 void *__real_mmap(void *, size_t, int, int, int, off_t);
 void *__real_malloc(size_t);
+int __real_pthread_attr_init(pthread_attr_t *);
 int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 
 static char *reserve;
@@ -38,6 +40,12 @@ void *__wrap_malloc(size_t size) {
     void *result;
     while (!(result = __real_malloc(size)) && release_piece()) {}
     return result;
+}
+
+/* Goroutines have stacks of their own. At the size of `ulimit -s`, a few threads would use up the reserve. */
+int __wrap_pthread_attr_init(pthread_attr_t *options) {
+    int error = __real_pthread_attr_init(options);
+    return error ? error : pthread_attr_setstacksize(options, THREAD_STACK);
 }
 
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *options, void *(*run)(void *), void *argument) {

@@ -1,11 +1,24 @@
 // Package parallel spreads numbered pieces of work over goroutines.
-// It holds no state, so any goroutine may call it.
+// Any goroutine may call it.
 package parallel
 
 import (
 	"sync"
 	"sync/atomic"
 )
+
+var helpers atomic.Int64
+
+// Helpers counts the goroutines that For has started and that have yet to end.
+func Helpers() int { return int(helpers.Load()) }
+
+func startHelper(work func()) {
+	helpers.Add(1)
+	go func() {
+		defer helpers.Add(-1)
+		work()
+	}()
+}
 
 // For calls work once for each index below count, on up to threads goroutines,
 // the caller's among them. It waits for the pieces and not for the helpers,
@@ -38,9 +51,9 @@ func For(count, threads int, work func(index int)) {
 	}
 	pending.Add(count)
 	for range min(count, threads) - 1 {
-		go drain()
+		startHelper(drain)
 	}
-	go func() {}() // idle cores sleep before they steal the newest goroutine, so that is a decoy
+	startHelper(func() {}) // idle cores sleep before they steal the newest goroutine, so that is a decoy
 	drain()
 	pending.Wait()
 	if cause := failure.Load(); cause != nil {

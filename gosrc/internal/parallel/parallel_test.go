@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 func TestEachIndexRunsOnce(t *testing.T) {
@@ -31,4 +33,22 @@ func TestPiecesRunTogetherAndAPanicReachesTheCaller(t *testing.T) {
 		arrived.Wait()
 		panic("lost")
 	})
+}
+
+func TestHelpersAreCountedUntilTheyEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		go For(3, 3, func(int) { <-release })
+		synctest.Wait()
+		if count := Helpers(); count < 2 {
+			t.Errorf("%d helpers are counted while two work", count)
+		}
+		close(release)
+	})
+	// Earlier tests' helpers may still be waking.
+	for deadline := time.Now().Add(time.Minute); Helpers() != 0; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("%d helpers are counted with no work left", Helpers())
+		}
+	}
 }
