@@ -2,6 +2,7 @@ import os
 import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -29,6 +30,24 @@ def test_trim_gives_everything_back_and_says_how_much():
     assert ndheap.trim() >= before.cached_bytes >= 100 * MIB
     assert ndheap.stats().cached_bytes == ndheap.trim() == 0
     assert ndheap.stats().process_bytes < before.process_bytes - 90 * MIB
+
+
+@pytest.mark.parametrize("after_a_large_array", [False, True])
+def test_barely_written_arrays_take_little_ram(after_a_large_array):
+    ndheap.install()
+    if after_a_large_array:
+        np.zeros(1000 * MIB, np.uint8)
+    before = status_bytes()
+    arrays = [np.zeros(MIB, np.uint8) for _ in range(1000)]
+    for array in arrays:
+        array[0] = 1
+    assert status_bytes() < before + 100 * MIB
+
+
+def test_untouched_arrays_leave_the_process_its_mappings():
+    ndheap.install()
+    arrays = [np.zeros(4_200_000, np.uint8) for _ in range(20_000)]
+    assert len(Path("/proc/self/maps").read_text().splitlines()) < len(arrays)
 
 
 def test_an_idle_process_wakes_no_thread():

@@ -195,7 +195,9 @@ func (h *Heap) newSpan(size uintptr, preference preference) (*span, extent, erro
 	}
 	if preference == preferCached {
 		if s := h.pages.free[cached].fit(size); s != nil {
-			return s, h.pages.take(s, size), nil
+			stale := h.pages.take(s, size)
+			h.reviewPageSize(s)
+			return s, stale, nil
 		}
 	}
 	if err := h.admitGrowth(size); err != nil {

@@ -18,8 +18,11 @@ func (f *fixture) hasHugePages(address uintptr) bool {
 }
 
 // hugeShare makes 400 MiB of blocks, writes the start of each, and reports how many starts are in huge pages.
-func hugeShare(t *testing.T, size, written uintptr) float64 {
+func hugeShare(t *testing.T, size, written uintptr, reused bool) float64 {
 	f := newFixture(t, gib)
+	if reused {
+		f.release(f.untouched(500 * mib))
+	}
 	var blocks []uintptr
 	huge := 0
 	for range 400 * mib / size {
@@ -38,7 +41,15 @@ func hugeShare(t *testing.T, size, written uintptr) float64 {
 
 func TestOnlyBlocksThatGetFilledKeepGettingHugePages(t *testing.T) {
 	for _, size := range []uintptr{64 * kib, mib, 3 * mib, 4 * mib} {
-		if sparse, dense := hugeShare(t, size, 1), hugeShare(t, size, size); sparse > 0.35 || dense < 0.9 {
+		if sparse, dense := hugeShare(t, size, 1, false), hugeShare(t, size, size, false); sparse > 0.35 || dense < 0.9 {
+			t.Errorf("blocks of %d bytes: %.2f of the sparse and %.2f of the dense ones", size, sparse, dense)
+		}
+	}
+}
+
+func TestReusingAnUnwrittenBlockIsRationedToo(t *testing.T) {
+	for _, size := range []uintptr{mib, 3 * mib, 4 * mib} {
+		if sparse, dense := hugeShare(t, size, 1, true), hugeShare(t, size, size, true); sparse > 0.35 || dense < 0.9 {
 			t.Errorf("blocks of %d bytes: %.2f of the sparse and %.2f of the dense ones", size, sparse, dense)
 		}
 	}

@@ -13,7 +13,8 @@ type region struct {
 	address, size uintptr
 	first         *span
 	usedBytes     uintptr
-	hasSmallPages bool // part of it has been advised against huge pages
+	hasSmallPages bool   // part of it has been advised against huge pages
+	probed        []bool // by huge page: reviewPageSize has seen it since a large block's body last took it
 }
 
 // A span is a run of pages in one state. Free neighbours never share a state.
