@@ -1,7 +1,9 @@
 """The debug and verbose settings."""
 
 import logging
+import os
 import signal
+import threading
 
 import numpy as np
 import pytest
@@ -66,3 +68,42 @@ def test_verbose_never_logs_from_inside_a_log_handler():
         logging.warning("hello")
     """)
     assert result.stdout.startswith("root\nndheap\n")
+
+
+@pytest.mark.isolated
+def test_a_slow_log_handler_does_not_pile_up_threads():
+    class Stuck(logging.Handler):
+        def emit(self, record):
+            released.wait()
+
+    released = threading.Event()
+    logging.getLogger("ndheap").addHandler(Stuck())
+    ndheap.install(verbose=True, keep_seconds=0)
+    before = len(os.listdir("/proc/self/task"))
+    for _ in range(500):
+        np.empty(MIB)
+    after = len(os.listdir("/proc/self/task"))
+    released.set()
+    assert after < before + 50
+
+
+def test_verbose_pauses_for_a_fork_before_logging_takes_its_lock():
+    result = run_code("""
+        import os, threading, time
+        import logging
+        from support import fork, join
+        class NeedsTheModuleLock(logging.Handler):
+            def emit(self, record):
+                if not started.is_set():
+                    started.set()
+                    time.sleep(0.05)
+                    logging.getLogger("other")
+                    finished.set()
+        started, finished = threading.Event(), threading.Event()
+        logging.getLogger("ndheap").addHandler(NeedsTheModuleLock())
+        ndheap.install(verbose=True)
+        np.ones(10**6)
+        started.wait()
+        join(fork(lambda: os._exit(not finished.is_set())))
+    """)
+    assert result.returncode == 0, result.stderr

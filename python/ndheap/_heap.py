@@ -1,7 +1,6 @@
 """Installing, configuring and inspecting the heap."""
 
 import contextvars
-import json
 import multiprocessing
 import sys
 import warnings
@@ -85,7 +84,7 @@ def configure(**settings: Unpack[Changes]) -> Settings:
     >>> configure(**saved) == saved
     True
     """
-    current = _settings.from_go(_runtime.call("Configure", json.dumps(_settings.to_go(settings))))
+    current = _settings.from_go(_runtime.configure(_settings.to_go(settings)))
     # Each new Process takes a copy of this, and pickles it under spawn and forkserver.
     multiprocessing.current_process()._config["ndheap"] = _Inheritance()  # type: ignore[attr-defined]
     return current

@@ -15,7 +15,7 @@ def start() -> None:
     global _has_read_environment
     if not _has_read_environment:
         _check_go_environment()
-        _call("Configure", json.dumps(_settings.from_environment(os.environ)))
+        _configure(_settings.from_environment(os.environ))
         _has_read_environment = True
 
 
@@ -23,6 +23,18 @@ def call(name: str, *arguments: object) -> Any:
     """Call a function of Go's bridge package."""
     start()
     return _call(name, *arguments)
+
+
+def configure(fields: dict[str, Any]) -> Any:
+    """Change some settings and return them all, in Go's form."""
+    start()
+    return _configure(fields)
+
+
+def _configure(fields: dict[str, Any]) -> Any:
+    if fields.get("verbose"):
+        _relay.enable()
+    return _call("Configure", json.dumps(fields))
 
 
 def _check_go_environment() -> None:
@@ -39,9 +51,10 @@ def _call(name: str, *arguments: object) -> Any:
     return reply["value"]
 
 
+_relay = _verbose.Relay(lambda: _call("Events") or [])
 _folder, _hook_file = os.path.split(os.path.abspath(_hook.__file__))
 _hook.prepare(
     os.fsencode(os.path.join(_folder, _hook_file.replace("_hook", "_core"))),
     os.environ.get("NUMPY_MADVISE_HUGEPAGE") != "0",
-    _verbose.Relay(lambda: _call("Events") or []).wake,
+    _relay.wake,
 )

@@ -10,9 +10,22 @@ from collections.abc import Callable
 class Relay:
     """Logs on another thread: `wake` interrupts code that may hold a log handler's lock."""
 
+    _is_due: bool  # a thread has been started, and has yet to fetch
+
     def __init__(self, fetch: Callable[[], list[str]]) -> None:
         self._fetch = fetch
+        self._is_enabled = False
         self._reset()
+
+    def enable(self) -> None:
+        """Call this before verbose mode is turned on."""
+        # Only verbose mode needs this slow import. It must come first, so that the
+        # relay pauses before logging takes its own lock for a fork, or shuts down.
+        import logging  # noqa: F401
+
+        if self._is_enabled:
+            return
+        self._is_enabled = True
         atexit.register(lambda: self._log() if self._has_woken else None)
         # A child must not inherit a stream that is locked for a message.
         os.register_at_fork(
@@ -20,14 +33,19 @@ class Relay:
         )
 
     def wake(self) -> None:
-        self._has_woken = True
-        with contextlib.suppress(RuntimeError):  # no thread to be had; the messages wait
+        if self._is_due:
+            return
+        self._has_woken = self._is_due = True
+        try:
             _thread.start_new_thread(self._log, ())
+        except RuntimeError:  # no thread to be had; the messages wait
+            self._is_due = False
 
     def _log(self) -> None:
-        with self._lock:
-            import logging  # slow to import, and only verbose mode needs it
+        import logging
 
+        with self._lock:
+            self._is_due = False
             logger = logging.getLogger("ndheap")
             if logger.level == logging.NOTSET:
                 logger.setLevel(logging.INFO)
@@ -45,4 +63,6 @@ class Relay:
             self._lock.release()
 
     def _reset(self) -> None:
-        self._lock, self._has_woken = _thread.RLock(), False
+        self._lock = _thread.RLock()
+        self._has_woken = False
+        self._is_due = False
