@@ -19,10 +19,10 @@ def start() -> None:
         _has_read_environment = True
 
 
-def call(name: str, *arguments: object) -> Any:
+def call(name: str) -> Any:
     """Call a function of Go's bridge package."""
     start()
-    return _call(name, *arguments)
+    return _call(name)
 
 
 def configure(fields: dict[str, Any]) -> Any:

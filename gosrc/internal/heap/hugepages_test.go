@@ -18,6 +18,7 @@ func (f *fixture) hasHugePages(address uintptr) bool {
 }
 
 // hugeShare makes 400 MiB of blocks, writes the start of each, and reports how many starts are in huge pages.
+// If reused, they are cut from a freed block that nobody wrote.
 func hugeShare(t *testing.T, size, written uintptr, reused bool) float64 {
 	f := newFixture(t, gib)
 	if reused {
@@ -40,17 +41,12 @@ func hugeShare(t *testing.T, size, written uintptr, reused bool) float64 {
 }
 
 func TestOnlyBlocksThatGetFilledKeepGettingHugePages(t *testing.T) {
-	for _, size := range []uintptr{64 * kib, mib, 3 * mib, 4 * mib} {
-		if sparse, dense := hugeShare(t, size, 1, false), hugeShare(t, size, size, false); sparse > 0.35 || dense < 0.9 {
-			t.Errorf("blocks of %d bytes: %.2f of the sparse and %.2f of the dense ones", size, sparse, dense)
-		}
-	}
-}
-
-func TestReusingAnUnwrittenBlockIsRationedToo(t *testing.T) {
-	for _, size := range []uintptr{mib, 3 * mib, 4 * mib} {
-		if sparse, dense := hugeShare(t, size, 1, true), hugeShare(t, size, size, true); sparse > 0.35 || dense < 0.9 {
-			t.Errorf("blocks of %d bytes: %.2f of the sparse and %.2f of the dense ones", size, sparse, dense)
+	sizesByReuse := map[bool][]uintptr{false: {64 * kib, mib, 3 * mib, 4 * mib}, true: {mib, 3 * mib, 4 * mib}}
+	for reused, sizes := range sizesByReuse {
+		for _, size := range sizes {
+			if sparse, dense := hugeShare(t, size, 1, reused), hugeShare(t, size, size, reused); sparse > 0.35 || dense < 0.9 {
+				t.Errorf("blocks of %d bytes, reused %t: %.2f of the sparse and %.2f of the dense ones", size, reused, sparse, dense)
+			}
 		}
 	}
 }
